@@ -1,0 +1,1 @@
+"""Hydra's config groups, shipped as the package evosearch.conf."""

@@ -1,0 +1,1 @@
+"""Tasks compiled with Numba, one a file."""

@@ -1,0 +1,1 @@
+"""LunarLander-v3 without Box2D."""

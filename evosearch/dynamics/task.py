@@ -1,0 +1,48 @@
+"""What a compiled task provides. Built-in tasks and users' own use this same interface."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import NDArray
+
+Vector = NDArray[Any]
+"""One episode's slice of the caller's scratch. Read and write it by integer index only."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One episode's dynamics, as Numba functions that allocate nothing.
+
+    `state` holds `state_size` numbers of `dtype`, and `draws` uniform numbers in [0, 1).
+    `action` is already legal: a Discrete action is `action[0]`, a Box action is within bounds.
+    A driver runs `observe` and `step` across SIMD lanes, so they are fastest without loops
+    of varying length or calls to libm.
+    """
+
+    observation_space: Box
+    action_space: Box | Discrete
+    max_episode_steps: int
+    state_size: int
+
+    reset: Callable[[Vector, Vector, Vector], None]
+    """(state, draws, parameters)"""
+    observe: Callable[[Vector, Vector], None]
+    """(state, observation)"""
+    step: Callable[[Vector, Vector, Vector, Vector], tuple[float, bool]]
+    """(state, action, draws, parameters) -> (reward, terminated)"""
+
+    reset_draws: int = 0
+    step_draws: int = 0
+    parameters: tuple[float, ...] = ()
+    """Numbers that may change without recompiling, such as gravity."""
+    dtype: type[np.floating[Any]] = np.float32
+
+    # A task whose step is only sometimes irregular keeps the rest of it in SIMD lanes by
+    # splitting it in three: `prepare`, then `resolve` where that returned True, then `step`.
+    prepare: Callable[[Vector, Vector, Vector, Vector], bool] | None = None
+    """(state, action, draws, parameters) -> whether this episode needs `resolve`"""
+    resolve: Callable[[Vector, Vector], None] | None = None
+    """(state, parameters), run one episode at a time"""

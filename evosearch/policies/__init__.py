@@ -1,0 +1,1 @@
+"""Networks, their flat weights, and the file a trained one is saved in."""

@@ -1,0 +1,1 @@
+"""What people read: terminal output, figures and HTML."""

@@ -1,0 +1,1 @@
+"""Drivers that turn weights and episode seeds into returns."""

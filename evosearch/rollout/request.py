@@ -1,0 +1,35 @@
+"""The one interface between a training and a back end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.policies.normaliser import Moments, Normaliser
+
+
+@dataclass(frozen=True)
+class Request:
+    """Episode `i` plays `weights[members[i]]` from `seeds[i]`, for at most `max_steps`."""
+
+    weights: Floats  # (members, weights)
+    members: Integers  # (episodes,)
+    seeds: Integers  # (episodes,)
+    normaliser: Normaliser
+    max_steps: int
+    measure: bool = False
+    """Whether to collect the moments of the observations that the policies acted on."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    returns: Doubles  # (episodes,)
+    lengths: Integers  # (episodes,)
+    moments: Moments | None
+
+
+class Driver(Protocol):
+    def run(self, requests: Sequence[Request]) -> list[Outcome]:
+        """An outcome's bits depend on its request alone: not on workers or other requests."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Typed, validated settings. Their default values live in conf/."""

@@ -1,0 +1,42 @@
+"""Settings of the two phases and of the trainer around them."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from evosearch.settings.base import Count, Positive, Section, Share
+
+Decay = Annotated[float, Field(ge=0, lt=1)]
+MutationFactor = Annotated[float, Field(gt=0, le=2)]
+
+
+class DESettings(Section):
+    name: Literal[
+        "best1bin", "rand1bin", "best2bin", "rand2bin", "currenttobest1bin", "randtobest1bin",
+        "shade",
+    ]  # fmt: skip
+    mutation_factor: MutationFactor | tuple[MutationFactor, MutationFactor]
+    crossover_probability: Share | Literal["auto"]
+    population_size: Annotated[int, Field(ge=6)]
+    episodes: Count
+    sigma: Positive
+    rescore: bool
+    l2_decay: Decay | None
+
+
+class NESSettings(Section):
+    name: Literal["nes", "es", "snes", "pgpe", "ars", "cmaes"]
+    sigma: Positive
+    learning_rate: Positive
+    population_size: Annotated[int, Field(ge=4)]
+    episodes: Count
+    l2_decay: Decay | None
+
+
+class TrainSettings(Section):
+    normalise: bool
+    max_episode_steps: Count | None
+
+
+class ValidationSettings(Section):
+    episodes: Count

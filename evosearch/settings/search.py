@@ -1,0 +1,8 @@
+"""Settings of a search."""
+
+from evosearch.settings.base import Count, Section
+
+
+class SearchSettings(Section):
+    name: str | None
+    trials: Count

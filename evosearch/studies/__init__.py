@@ -1,0 +1,1 @@
+"""Searches and grids. The only importer of Optuna."""

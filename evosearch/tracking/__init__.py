@@ -1,0 +1,1 @@
+"""The store of runs. The only importer of MLflow."""

@@ -1,0 +1,1 @@
+"""One training, as a resumable state machine that hands out rollout requests."""
