@@ -28,6 +28,8 @@ class NESSettings(Section):
     name: Literal["nes", "es", "snes", "pgpe", "ars", "cmaes"]
     sigma: Positive
     learning_rate: Positive
+    final_sigma_share: Annotated[float, Field(gt=0, le=1)]
+    final_rate_share: Share
     population_size: Annotated[int, Field(ge=4)]
     episodes: Count
     l2_decay: Decay | None

@@ -1,0 +1,5 @@
+defaults:
+  - best1bin
+  - _self_
+
+name: best2bin

@@ -1,0 +1,2 @@
+l2_decay: 0.01
+switchover: 0.1

@@ -1,0 +1,6 @@
+defaults:
+  - nes
+  - _self_
+
+name: ars
+learning_rate: 0.05

@@ -1,0 +1,6 @@
+defaults:
+  - nes
+  - _self_
+
+name: cmaes
+learning_rate: 1.0

@@ -1,0 +1,6 @@
+defaults:
+  - nes
+  - _self_
+
+name: es
+learning_rate: 0.5

@@ -1,0 +1,6 @@
+defaults:
+  - nes
+  - _self_
+
+name: pgpe
+learning_rate: 0.08

@@ -1,0 +1,2 @@
+normalise: true
+max_episode_steps: null

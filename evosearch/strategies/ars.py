@@ -1,0 +1,15 @@
+"""Augmented Random Search (Mania et al., 2018), on the better half of its directions."""
+
+import numpy as np
+
+from evosearch.arrays import Doubles
+from evosearch.strategies.base import MirroredRefiner
+from evosearch.strategies.shaping import standardised
+
+
+class ARS(MirroredRefiner):
+    def tell(self, scores: Doubles, progress: float) -> None:
+        pairs = scores.reshape(2, -1)
+        top = np.argsort(-pairs.max(axis=0), kind="stable")[: self.pairs // 2]
+        plus, minus = standardised(pairs[:, top])
+        self.move((plus - minus) @ self.noise[top] / len(top), self.settings.learning_rate)

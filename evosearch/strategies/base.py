@@ -1,0 +1,77 @@
+"""The contract that every strategy keeps. Higher scores are better."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.settings.algorithms import NESSettings
+
+
+class Strategy(ABC):
+    @abstractmethod
+    def ask(self, rng: np.random.Generator) -> Floats:
+        """The candidates to score next, as (members, weights)."""
+
+    @abstractmethod
+    def tell(self, scores: Doubles, progress: float) -> None:
+        """Learn from finite scores of the last candidates. `progress` runs from 0 to 1."""
+
+    @abstractmethod
+    def favourites(self, count: int) -> Floats:
+        """At most `count` solutions, as (members, weights), the most promising first."""
+
+    def groups(self, members: int) -> Integers:
+        """Candidates of one group are compared directly, so they should meet the same noise."""
+        return np.zeros(members, np.int64)
+
+
+class Refiner(Strategy):
+    """A strategy that moves one centre, by sampling around it."""
+
+    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
+        self.settings = settings
+        self.centre = centre.astype(np.float32)
+        self.l2_decay = l2_decay
+
+    def favourites(self, count: int) -> Floats:
+        return self.centre[np.newaxis]
+
+    def move(self, direction: Floats | Doubles, rate: float) -> None:
+        """A step with decoupled weight decay."""
+        step = rate * (direction - self.l2_decay * self.centre)
+        self.centre = (self.centre + step).astype(np.float32)
+
+
+class MirroredRefiner(Refiner):
+    """Samples `centre + sigma * noise`, then `centre - sigma * noise`.
+
+    Each pair shares its episodes, which cancels their luck, and every pair gets other ones.
+    """
+
+    noise: Floats
+
+    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
+        super().__init__(settings, centre, l2_decay)
+        self.pairs = (settings.population_size + 1) // 2
+        self.sigma = np.full_like(self.centre, settings.sigma)
+
+    def ask(self, rng: np.random.Generator) -> Floats:
+        self.noise = rng.standard_normal((self.pairs, self.centre.size), np.float32)
+        offsets = self.sigma * self.noise
+        return np.concatenate([self.centre + offsets, self.centre - offsets])
+
+    def groups(self, members: int) -> Integers:
+        return np.arange(members) % self.pairs
+
+    def slope(self, utilities: Doubles) -> Floats:
+        """The mean of `utility * noise`: the direction in which the centre improves."""
+        plus, minus = utilities.astype(np.float32).reshape(2, -1)
+        slope: Floats = (plus - minus) @ self.noise / len(utilities)
+        return slope
+
+    def spread_slope(self, utilities: Doubles) -> Floats:
+        """The mean of `utility * (noise^2 - 1)`: where a wider sigma would do better."""
+        plus, minus = utilities.astype(np.float32).reshape(2, -1)
+        slope: Floats = (plus + minus) @ (self.noise**2 - 1) / len(utilities)
+        return slope

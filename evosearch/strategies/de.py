@@ -1,0 +1,94 @@
+"""Differential Evolution (Storn and Price, 1997) with binomial crossover, under SciPy's names."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.settings.algorithms import DESettings
+from evosearch.strategies.base import Strategy
+
+Mutation = Callable[[Floats, Floats, Callable[[int], Floats], float], Floats]
+
+# (parents, best, r, F) -> mutants, where r(k) is each parent's k-th distinct random other member.
+MUTATIONS: dict[str, Mutation] = {
+    "best1bin": lambda x, best, r, f: best + f * (r(0) - r(1)),
+    "rand1bin": lambda x, best, r, f: r(0) + f * (r(1) - r(2)),
+    "best2bin": lambda x, best, r, f: best + f * (r(0) + r(1) - r(2) - r(3)),
+    "rand2bin": lambda x, best, r, f: r(0) + f * (r(1) + r(2) - r(3) - r(4)),
+    "currenttobest1bin": lambda x, best, r, f: x + f * (best - x + r(0) - r(1)),
+    "randtobest1bin": lambda x, best, r, f: r(0) + f * (best - r(0) + r(1) - r(2)),
+}
+_MOST_OTHERS = 5
+
+
+def auto_crossover_probability(weights: int) -> float:
+    c = math.exp(-0.5)
+    return c / (math.sqrt(2 * math.pi) * math.log(weights) + c)
+
+
+def distinct_others(rng: np.random.Generator, members: int, count: int) -> Integers:
+    """(count, members) indices: column i holds distinct members, none of them i."""
+    taken = np.arange(members)[np.newaxis]
+    for _ in range(count):
+        pick = rng.integers(members - len(taken), size=members)
+        for occupied in np.sort(taken, axis=0):
+            pick += pick >= occupied
+        taken = np.vstack([taken, pick])
+    return taken[1:]
+
+
+class DE(Strategy):
+    """With `rescore`, parents are scored again beside their children, so luck does not last."""
+
+    scores: Doubles
+    children: Floats | None = None
+
+    def __init__(self, settings: DESettings, population: Floats, l2_decay: float) -> None:
+        self.settings = settings
+        self.population = population.astype(np.float32)
+        self.l2_decay = l2_decay
+        self._scored = False
+
+    def ask(self, rng: np.random.Generator) -> Floats:
+        if not self._scored:
+            return self.population
+        members, size = self.population.shape
+        mutants, probability = self.mutate(rng)
+        crossed = rng.random((members, size), np.float32) < probability
+        crossed[np.arange(members), rng.integers(size, size=members)] = True
+        self.children = np.where(crossed, mutants * (1 - self.l2_decay), self.population)
+        if self.settings.rescore:
+            return np.concatenate([self.population, self.children])
+        return self.children
+
+    def tell(self, scores: Doubles, progress: float) -> None:
+        members = len(self.population)
+        if not self._scored or self.settings.rescore:
+            self.scores, self._scored = scores[:members], True
+        if self.children is not None:
+            self.select(self.children, scores[-members:])
+
+    def favourites(self, count: int) -> Floats:
+        return self.population[np.argsort(-self.scores, kind="stable")[:count]]
+
+    def mutate(self, rng: np.random.Generator) -> tuple[Floats, float | Doubles]:
+        """The mutants, and the probability that a child takes a weight from its mutant."""
+        parents = self.population
+        factor, probability = self.settings.mutation_factor, self.settings.crossover_probability
+        others = distinct_others(rng, len(parents), _MOST_OTHERS)
+        mutants = MUTATIONS[self.settings.name](
+            parents,
+            parents[self.scores.argmax()],
+            lambda k: parents[others[k]],
+            rng.uniform(*factor) if isinstance(factor, tuple) else factor,
+        )
+        if probability == "auto":
+            return mutants, auto_crossover_probability(parents.shape[1])
+        return mutants, probability
+
+    def select(self, children: Floats, scores: Doubles) -> None:
+        replaced = scores >= self.scores
+        self.population = np.where(replaced[:, np.newaxis], children, self.population)
+        self.scores = np.maximum(scores, self.scores)

@@ -1,0 +1,19 @@
+"""Plain ES: independent Gaussian noise, weighted by standardised scores."""
+
+import numpy as np
+
+from evosearch.arrays import Doubles, Floats
+from evosearch.strategies.base import Refiner
+from evosearch.strategies.shaping import standardised
+
+
+class ES(Refiner):
+    _offsets: Floats
+
+    def ask(self, rng: np.random.Generator) -> Floats:
+        shape = (self.settings.population_size, self.centre.size)
+        self._offsets = self.settings.sigma * rng.standard_normal(shape, np.float32)
+        return self.centre + self._offsets
+
+    def tell(self, scores: Doubles, progress: float) -> None:
+        self.move(standardised(scores) @ self._offsets / len(scores), self.settings.learning_rate)

@@ -1,0 +1,15 @@
+"""PGPE (Sehnke et al., 2010): NES that also learns a sigma for each weight."""
+
+import numpy as np
+
+from evosearch.arrays import Doubles
+from evosearch.strategies.nes import NES
+
+_SIGMA_RATE = 0.2
+_LARGEST_CHANGE = 0.2  # of a sigma, in one generation
+
+
+class PGPE(NES):
+    def adapt_sigma(self, ranks: Doubles, progress: float) -> None:
+        change = _SIGMA_RATE * self.spread_slope(ranks)
+        self.sigma *= 1 + np.clip(change, -_LARGEST_CHANGE, _LARGEST_CHANGE)

@@ -1,0 +1,40 @@
+"""From raw scores to utilities. Equal scores always give zeros, and so no step."""
+
+import numpy as np
+
+from evosearch.arrays import Doubles
+
+
+def finite(scores: Doubles) -> Doubles:
+    """NaN and minus infinity rank below every real score, and plus infinity above."""
+    real = np.isfinite(scores)
+    if real.all():
+        return scores
+    low, high = (scores[real].min(), scores[real].max()) if real.any() else (0.0, 0.0)
+    gap = high - low or 1.0
+    return np.nan_to_num(scores, nan=low - gap, neginf=low - gap, posinf=high + gap)
+
+
+def centred_ranks(scores: Doubles) -> Doubles:
+    """From -0.5 for the worst to 0.5 for the best. Ties share their mean rank."""
+    ordered = np.sort(scores)
+    first, past = (np.searchsorted(ordered, scores, side) for side in ("left", "right"))
+    ranks: Doubles = (first + past - 1) / 2
+    return ranks / (len(scores) - 1) - 0.5
+
+
+def standardised(scores: Doubles) -> Doubles:
+    if np.ptp(scores) == 0:
+        return np.zeros_like(scores)
+    scaled = (scores - scores.mean()) / np.ptp(scores)  # squares neither vanish nor overflow
+    standard: Doubles = scaled / scaled.std()
+    return standard
+
+
+def log_rank_utilities(scores: Doubles) -> Doubles:
+    """The better half weighted by log rank, as in Wierstra et al. (2014). Mean 0."""
+    count = len(scores)
+    places = 1 + (0.5 - centred_ranks(scores)) * (count - 1)
+    weights = np.maximum(0, np.log(count / 2 + 1) - np.log(places))
+    utilities: Doubles = weights / weights.mean() - 1
+    return utilities if np.ptp(scores) else np.zeros_like(scores)

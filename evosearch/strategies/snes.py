@@ -1,0 +1,18 @@
+"""Separable NES (Schaul et al., 2011): natural gradients for a centre and a sigma per weight."""
+
+import math
+
+import numpy as np
+
+from evosearch.arrays import Doubles
+from evosearch.strategies.base import MirroredRefiner
+from evosearch.strategies.shaping import log_rank_utilities
+
+
+class SNES(MirroredRefiner):
+    def tell(self, scores: Doubles, progress: float) -> None:
+        utilities = log_rank_utilities(scores)
+        size = self.centre.size
+        sigma_rate = (3 + math.log(size)) / (5 * math.sqrt(size))
+        self.move(self.sigma * self.slope(utilities), self.settings.learning_rate)
+        self.sigma *= np.exp(sigma_rate / 2 * self.spread_slope(utilities))
