@@ -1,8 +1,34 @@
 """Settings of a search."""
 
-from evosearch.settings.base import Count, Section
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from evosearch.settings.base import Count, Positive, Section
+
+Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
+Objective = Literal["return", "auc", "pareto"]
+Sampler = Literal["tpe", "gp", "cmaes", "random", "grid"]
 
 
 class SearchSettings(Section):
-    name: str | None
+    """conf/search/custom.yaml explains each key."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: Name | None
     trials: Count
+    trial_share: Annotated[float, Field(gt=0, le=1)]
+    timeout: Positive | None
+    space: dict[str, Any]
+    sampler: Sampler
+    pruner: Literal["behind", "none"]
+    objective: Objective
+    enqueue: list[dict[str, Any]]
+    from_study: Name | None = Field(alias="from")
+    finalists: Count
+    selection_repeats: Count
+    final_repeats: Annotated[int, Field(ge=5)]
+    hang_timeout: Positive
+    retries: Annotated[int, Field(ge=0)]
+    storage: str | None = Field(repr=False)

@@ -1,0 +1,17 @@
+"""Hydra's way into evosearch.studies. Every Hydra app imports this file, so it stays light."""
+
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+class EvosearchSweeper(Sweeper):
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
+        self._hydra = config.hydra
+
+    def sweep(self, arguments: list[str]) -> None:
+        from evosearch.studies.sweep import run_sweep
+
+        run_sweep(self._hydra, arguments)
