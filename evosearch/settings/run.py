@@ -1,9 +1,9 @@
 """Everything that decides one run."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from evosearch.settings.algorithms import (
     Decay,
@@ -13,11 +13,15 @@ from evosearch.settings.algorithms import (
     ValidationSettings,
 )
 from evosearch.settings.base import Count, Section, Share
+from evosearch.settings.keys import plain
+
+Activation = Literal["tanh", "relu"]
+Widths = Annotated[list[Annotated[int, Field(ge=1, le=10**6)]], Field(max_length=100)]
 
 
 class EnvSettings(Section):
-    name: str
-    """Names the MLflow experiment."""
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    """Names the MLflow experiment. Left null, it follows the id or the factory."""
     id: str | None
     """A Gymnasium id, `module:Env-v0` included."""
     factory: str | Callable[..., Any] | None
@@ -28,25 +32,91 @@ class EnvSettings(Section):
     max_episode_steps: Count | None
     threshold: float | None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_source(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping) or values.get("name") is not None:
+            return values
+        source = values.get("id") or values.get("factory")
+        source = getattr(source, "func", source)  # functools.partial has no name of its own
+        name = source if isinstance(source, str) else getattr(source, "__name__", "env")
+        return {**values, "name": name.rpartition(":")[2].strip("<>") or "env"}
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if bool(self.id) == bool(self.factory):
+            raise ValueError("Set exactly one of env.id and env.factory.")
+        if not all("_target_" in wrapper for wrapper in self.wrappers):
+            raise ValueError("Each of env.wrappers needs a _target_: the wrapper's module:Class.")
+        return self
+
+
+class _Linear(Section):
+    pass
+
+
+class _Gru(Section):
+    hidden: Annotated[Widths, Field(min_length=1)]
+
+
+class _Mlp(Section):
+    hidden: Widths
+    activation: Activation = "tanh"
+
+
+_BUILT_IN_KEYS: dict[str, type[Section]] = {"linear": _Linear, "gru": _Gru, "mlp": _Mlp}
+
 
 class PolicySettings(Section):
-    """Keys beyond these are the kwargs of a module's `_target_`."""
+    """Which further keys are allowed depends on `name`. A module takes any, of any type."""
 
     model_config = ConfigDict(extra="allow", serialize_by_alias=True)
 
     name: Literal["mlp", "linear", "gru", "module"]
-    hidden: list[Count] = Field(default_factory=list)
-    activation: Literal["tanh", "relu"] = "tanh"
     target: str | Callable[..., Any] | None = Field(default=None, alias="_target_")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        name, target = values.get("name"), values.get("_target_")
+        if name == "module" and not target:
+            raise ValueError("policy=module needs policy._target_: your network's module:Class.")
+        if not isinstance(name, str) or name not in _BUILT_IN_KEYS:
+            return values
+        if target:
+            raise ValueError(f"policy._target_={plain(target)} needs policy=module.")
+        own = {key: value for key, value in values.items() if key not in ("name", "_target_")}
+        return {"name": name, **_BUILT_IN_KEYS[name].model_validate(own).tree()}
+
+    @classmethod
+    def known_keys(cls, prefix: str = "") -> Iterator[str]:
+        yield from super().known_keys(prefix)
+        yield from _Mlp.known_keys(prefix)
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        """Every key but `name` and `_target_`: what a module is called with."""
+        return dict(self.model_extra or {})
+
+    @property
+    def hidden(self) -> list[int]:
+        """The hidden widths of a built-in policy."""
+        return list(self.kwargs.get("hidden", []))
+
+    @property
+    def activation(self) -> Activation:
+        return "relu" if self.kwargs.get("activation") == "relu" else "tanh"
 
 
 class BudgetSettings(Section):
-    steps: Count
+    steps: Annotated[int, Field(ge=1, le=10**15)]
     generations: Count | None
 
 
 class TestSettings(Section):
-    episodes: Count
+    episodes: Annotated[int, Field(ge=1, le=10**6)]
 
 
 class Settings(Section):
@@ -60,8 +130,8 @@ class Settings(Section):
     train: TrainSettings
     validation: ValidationSettings
     test: TestSettings
-    seed: Annotated[int, Field(ge=0)]
-    repeats: Count
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+    repeats: Annotated[int, Field(ge=1, le=10**4)]
     init: str | None
     backend: Literal["auto", "compiled", "gymnasium"]
-    workers: Count | Literal["auto"]
+    workers: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"]

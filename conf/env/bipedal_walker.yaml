@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  name: bipedal_walker
+  id: BipedalWalker-v3
+  threshold: 300
+budget:
+  steps: 10_000_000

@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  name: cartpole
+  id: CartPole-v1
+  threshold: 475
+budget:
+  steps: 1_000_000

@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  name: lunar_lander
+  id: LunarLander-v3
+  threshold: 200
+budget:
+  steps: 10_000_000

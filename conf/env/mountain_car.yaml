@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  name: mountain_car
+  id: MountainCar-v0
+  threshold: -110
+budget:
+  steps: 10_000_000

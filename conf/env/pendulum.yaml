@@ -1,0 +1,7 @@
+# @package _global_
+env:
+  name: pendulum
+  id: Pendulum-v1
+  threshold: null
+budget:
+  steps: 20_000_000

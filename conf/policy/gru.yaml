@@ -1,0 +1,2 @@
+name: gru
+hidden: [16]

@@ -1,0 +1,3 @@
+name: mlp
+hidden: [16]
+activation: tanh

@@ -1,0 +1,53 @@
+"""Nested settings as dotted keys, and back."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Lists and empty mappings are values."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy with each dotted key set. Only the mappings on the way to a change are copied."""
+    result = dict(tree)
+    for dotted, value in changes.items():
+        key, _, rest = dotted.partition(".")
+        if rest:
+            branch = result.get(key)
+            value = changed(branch if isinstance(branch, Mapping) else {}, {rest: value})
+        result[key] = value
+    return result
+
+
+def plain(value: Any) -> Any:
+    """The value as YAML and JSON can hold it. Functions and classes become `module:name`."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "__qualname__"):
+        return f"{value.__module__}:{value.__qualname__}"
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    return str(value) if isinstance(value, PurePath) else repr(value)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known words. Empty if none is."""
+    known = sorted(known)
+    misplaced = [key for key in known if key.rpartition(".")[2] == word.rpartition(".")[2]]
+    matches = difflib.get_close_matches(word, known, n=1, cutoff=0.85) or misplaced
+    matches = matches or difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""
