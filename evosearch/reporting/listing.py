@@ -1,0 +1,130 @@
+"""Runs and ranked trials, as a table for people or as JSON and CSV for scripts."""
+
+import sys
+from collections.abc import Sequence
+from typing import Literal
+
+from evosearch.records import RunRecord, StudyRecord, TrialRecord
+from evosearch.reporting import text
+from evosearch.reporting.tables import Row, write_csv, write_json
+from evosearch.reporting.verdict import judge, leader, tally
+
+Format = Literal["table", "json", "csv"]
+
+_METRICS = ("validation/return", "test/return", "env_steps")
+_RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
+_TRIAL_COLUMNS = (
+    "rank", "number", "state", "score", "reference", "winner", "provisional", "run_id",
+    "env_steps", "reason",
+)  # fmt: skip
+
+
+def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
+    rows = [_run_row(record) for record in records]
+    if format == "json":
+        write_json(rows, sys.stdout)
+    elif format == "csv":
+        write_csv(_RUN_COLUMNS, rows, sys.stdout)
+    elif records:
+        runs_table(records).print()
+    else:
+        text.say(f"No runs here yet. Start with: {text.command('env=cartpole')}")
+
+
+def print_trials(study: StudyRecord, format: Format = "table") -> None:
+    rows = [_trial_row(study, rank, trial) for rank, trial in enumerate(study.trials, start=1)]
+    if format == "json":
+        write_json(rows, sys.stdout)
+    elif format == "csv":
+        flat = ({**row["params"], **row} for row in rows)
+        write_csv([*_TRIAL_COLUMNS, *searched_keys(study)], flat, sys.stdout)
+    else:
+        trials_table(study, study.trials).print()
+        text.say(f"\nTrials of {study.name}: {tally(study)}.")
+        verdict = judge(study)
+        text.say(verdict.headline, "bold")
+        for finding in verdict.findings:
+            text.say(finding)
+
+
+def searched_keys(study: StudyRecord) -> list[str]:
+    return sorted({key for trial in study.trials for key in trial.params})
+
+
+def runs_table(records: Sequence[RunRecord]) -> text.Table:
+    rows = [
+        [
+            text.short_ref(record.run_id),
+            record.role,
+            record.state,
+            f"{record.started.astimezone():%Y-%m-%d %H:%M}",
+            text.score(record.metrics.get("validation/return")),
+            text.score(record.metrics.get("test/return")),
+            text.count(record.metrics.get("env_steps")),
+            record.env,
+            record.name,
+        ]
+        for record in records
+    ]
+    header = ["REF", "role", "state", "started", "validation", "test", "steps", "env", "name"]
+    return text.Table(header, rows)
+
+
+def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Table:
+    """A key that had no effect in a trial is left blank."""
+    keys, best = searched_keys(study), leader(study)
+    rows = [
+        [
+            str(trial.number),
+            text.short_ref(trial.run.run_id),
+            trial.state,
+            text.score(trial.score),
+            *(text.setting(trial.params[key]) if key in trial.params else "" for key in keys),
+            ", ".join(_remarks(study, trial, best)),
+        ]
+        for trial in trials
+    ]
+    return text.Table(["trial", "REF", "state", "score", *keys, ""], rows)
+
+
+def _is_winner(study: StudyRecord, trial: TrialRecord) -> bool:
+    return bool(study.selections) and study.selections[-1].trial.number == trial.number
+
+
+def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -> list[str]:
+    earlier = {selection.trial.number for selection in study.selections[:-1]}
+    remarks = {
+        trial.reference or "": trial.reference is not None,
+        "winner": _is_winner(study, trial),
+        "earlier winner": trial.number in earlier and not _is_winner(study, trial),
+        "provisional best": study.provisional and trial is best,
+    }
+    return [remark for remark, applies in remarks.items() if applies]
+
+
+def _run_row(record: RunRecord) -> Row:
+    return {
+        "run_id": record.run_id,
+        "name": record.name,
+        "role": record.role,
+        "env": record.env,
+        "state": record.state,
+        "started": record.started.isoformat(timespec="seconds"),
+        **{metric: record.metrics.get(metric) for metric in _METRICS},
+    }
+
+
+def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:
+    return {
+        "rank": rank,
+        "number": trial.number,
+        "state": trial.state,
+        "score": trial.score,
+        "reference": trial.reference,
+        "winner": _is_winner(study, trial),
+        "provisional": study.provisional,
+        "run_id": trial.run.run_id,
+        "env_steps": trial.run.metrics.get("env_steps"),
+        "reason": trial.run.reason,
+        "params": trial.params,
+    }

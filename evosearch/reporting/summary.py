@@ -1,0 +1,122 @@
+"""The last thing a command prints: the score, the REF and what to type next."""
+
+import math
+from collections.abc import Sequence
+
+from evosearch.records import RunRecord, StudyRecord
+from evosearch.reporting import text
+from evosearch.reporting.listing import runs_table, trials_table
+from evosearch.reporting.verdict import describe_score, judge, leader, tally
+from evosearch.results import Result
+
+_TOP_TRIALS = 5
+
+Commands = dict[str, str]
+"""Each shell line, with what it does."""
+
+
+def print_run(record: RunRecord, result: Result) -> None:
+    text.say(f"\n{record.env}: {run_headline(result)}", "bold")
+    for finding in run_findings(result):
+        text.say(finding)
+    _close(record.run_id, run_commands(record))
+
+
+def print_study(study: StudyRecord) -> None:
+    verdict = judge(study)
+    text.say(f"\nStudy {study.name}. Trials: {tally(study)}.\n")
+    trials_table(study, study.trials[:_TOP_TRIALS]).print()
+    if verdict.scores:
+        text.say()
+        verdict.scores.print()
+    text.say(f"\n{verdict.headline}", "bold")
+    for finding in verdict.findings:
+        text.say(finding)
+    _close(_study_ref(study) or study.run.run_id, study_commands(study))
+
+
+def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
+    def rank(child: RunRecord) -> tuple[str, float]:
+        # Test scores are only reported, and scores of different envs are not comparable.
+        return child.env, -child.metrics.get("validation/return", -math.inf)
+
+    ranked = sorted(children, key=rank)
+    complete = [child for child in ranked if child.state == "complete"]
+    text.say(f"\nGrid: {len(complete)} of {text.plural(len(children), 'run')} complete.\n", "bold")
+    runs_table(ranked).print()
+    for child in ranked:
+        if child.state == "failed":
+            text.say(f"{text.short_ref(child.run_id)} failed: {child.reason}")
+    commands = {text.command("ui", parent.run_id): "browse the runs in MLflow"}
+    rivals = [text.short_ref(child.run_id) for child in complete if child.env == complete[0].env]
+    if len(rivals) > 1:
+        commands[text.command("compare", *rivals[:2])] = "compare two of them"
+    _close(parent.run_id, commands)
+
+
+def run_headline(result: Result) -> str:
+    if result.test_returns:
+        return f"test return {describe_score(result.test_returns)}."
+    scores = [repeat.validation_return for repeat in result.repeats]
+    return f"validation return {describe_score(scores)}. This run was not tested."
+
+
+def run_findings(result: Result) -> list[str]:
+    findings = []
+    if result.test_returns:
+        episodes = text.plural(result.settings.test.episodes, "fresh episode")
+        findings.append(
+            f"Tested in Gymnasium on {episodes} for each seed. "
+            f"Validation return {text.score(result.validation_return)}."
+        )
+    if len(result.test_returns) > 1:
+        saved = text.score(result.saved_repeat.test_return)
+        findings.append(f"The saved policy, chosen on validation, has test return {saved}.")
+    findings.append(
+        f"{text.count(result.env_steps)} env steps in {text.duration(result.seconds)} "
+        f"on the {result.backend} back end."
+    )
+    if not result.reproducible:
+        findings.append("Not exactly reproducible: the env gave two episodes for one seed.")
+    return findings
+
+
+def run_commands(record: RunRecord) -> Commands:
+    return {
+        text.command("ui", record.run_id): "see it in MLflow",
+        text.command("report", record.run_id): "write one HTML page",
+        **_policy_commands(record.run_id),
+    }
+
+
+def study_commands(study: StudyRecord) -> Commands:
+    commands = {
+        text.command("ui", study.name): "compare the trials in MLflow",
+        text.command("report", study.name): "write one HTML page",
+        text.command("list", study.name): "rank every trial",
+    }
+    ref = _study_ref(study)
+    return commands | _policy_commands(ref) if ref else commands
+
+
+def _study_ref(study: StudyRecord) -> str | None:
+    """A run id, not the study's name: that moves to a new winner when the study is extended."""
+    if study.selections:
+        return study.selections[-1].winner.run_id
+    best = leader(study)
+    return best.run.run_id if best else None
+
+
+def _policy_commands(ref: str) -> Commands:
+    return {
+        text.command("evaluate", ref): "score the policy on new episodes",
+        text.command("reproduce", ref): "train again and check the weights",
+        text.command("export", ref, f"export-{text.short_ref(ref)}"): "take it away",
+    }
+
+
+def _close(ref: str, commands: Commands) -> None:
+    text.say(f"\nREF {ref}", "bold")
+    text.say("Next:")
+    for line in commands:
+        text.say(f"  {line}", "cyan")

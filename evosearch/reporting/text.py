@@ -1,0 +1,120 @@
+"""How numbers, commands and tables are written, wherever they appear."""
+
+import math
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+
+MISSING = "-"
+_SHORT_REF = 8
+_UNLIMITED_WIDTH = 1_000_000
+_NUMBER = re.compile(r"[-+]?\d[\d.,e+-]*[kMG]?")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def score(value: float | None, sign: str = "") -> str:
+    """Four digits whatever the scale of the rewards: 275.3, 0.8125, 12,345."""
+    if value is None or not math.isfinite(value):
+        return MISSING
+    if value == 0:
+        return "0"
+    if abs(value) >= 999.95:
+        return f"{value:{sign},.0f}"
+    return f"{value:{sign}#.4g}"
+
+
+def count(value: float | None) -> str:
+    """1_250_000 is `1.25M`."""
+    if value is None or not math.isfinite(value):
+        return MISSING
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= size * 0.9995:
+            return f"{value / size:.3g}{unit}"
+    return f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def setting(value: Any) -> str:
+    """A sampled value, short enough for a table."""
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(setting, value))}]"
+    return "null" if value is None else str(value)
+
+
+def short_ref(run_id: str) -> str:
+    return run_id[:_SHORT_REF]
+
+
+def command(*arguments: str) -> str:
+    """A line to paste into a shell. A wrapper script names itself in EVOSEARCH_PROGRAM."""
+    return shlex.join([os.environ.get("EVOSEARCH_PROGRAM", "evosearch"), *arguments])
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def console(*, stderr: bool = False, width: int | None = None) -> Console:
+    """Prints text as it is: no markup, no emoji codes, no wrapping."""
+    return Console(
+        stderr=stderr,
+        width=width,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+        force_jupyter=False,
+    )
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console().print(printable(text), style=style)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells that are already text, for the terminal and the report alike."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are aligned to the right."""
+        return [
+            all(row[i] in ("", MISSING) or _NUMBER.fullmatch(row[i]) for row in self.rows)
+            for i in range(len(self.header))
+        ]
+
+    def print(self) -> None:
+        """No cell is ever cut or folded. A narrow terminal only gets its headings stacked."""
+        header, screen = self.header, console()
+        width = sum(max(map(cell_len, cells)) + 2 for cells in zip(header, *self.rows, strict=True))
+        if screen.is_terminal and width > screen.width:
+            header = [re.sub(r"(?<=\w{3}[._])", "\n", title) for title in header]
+        table = RichTable(box=None, pad_edge=False)
+        for title, numeric in zip(header, self.numeric, strict=True):
+            table.add_column(printable(title), justify="right" if numeric else "left")
+        for row in self.rows:
+            table.add_row(*map(printable, row))
+        console(width=_UNLIMITED_WIDTH).print(table)

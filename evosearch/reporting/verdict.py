@@ -1,0 +1,164 @@
+"""What a study found, worded once for the terminal and the report."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from evosearch.artifacts import read_result
+from evosearch.intervals import Interval, mean_interval, paired_difference
+from evosearch.records import RunRecord, Selection, StudyRecord, TrialRecord
+from evosearch.reporting import text
+from evosearch.results import Result
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A final selection, with the results of its two tested runs."""
+
+    selection: Selection
+    winner: Result
+    baseline: Result
+
+    @classmethod
+    def read(cls, selection: Selection) -> "Outcome":
+        winner, baseline = selection.winner.folder(), selection.baseline.folder()
+        return cls(selection, read_result(winner), read_result(baseline))
+
+    @property
+    def defaults_won(self) -> bool:
+        return self.selection.winner.run_id == self.selection.baseline.run_id
+
+    @property
+    def difference(self) -> Interval:
+        """Over the seeds that both have: a time limit may have stopped one of them early."""
+        shared = min(len(self.winner.test_returns), len(self.baseline.test_returns))
+        return paired_difference(
+            self.winner.test_returns[:shared], self.baseline.test_returns[:shared]
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    findings: list[str]
+    scores: text.Table | None = None
+    outcome: Outcome | None = None
+    """Of the newest selection."""
+
+
+def is_bounded(interval: Interval) -> bool:
+    return math.isfinite(interval.low)
+
+
+def span(interval: Interval, sign: str = "") -> str:
+    if not is_bounded(interval):
+        return text.MISSING
+    return f"{text.score(interval.low, sign)} to {text.score(interval.high, sign)}"
+
+
+def describe_score(scores: list[float]) -> str:
+    interval = mean_interval(scores)
+    if not is_bounded(interval):
+        return f"{text.score(interval.mean)} (one training seed, so no interval)"
+    seeds = text.plural(len(scores), "training seed")
+    return f"{text.score(interval.mean)} (95% interval {span(interval)}, over {seeds})"
+
+
+def trial_name(trial: TrialRecord) -> str:
+    return f"trial {trial.number}" + (f" ({trial.reference})" if trial.reference else "")
+
+
+def leader(study: StudyRecord) -> TrialRecord | None:
+    """The best complete trial, by the score that the search itself saw."""
+    return next((trial for trial in study.trials if trial.state == "complete"), None)
+
+
+def tally(study: StudyRecord) -> str:
+    states = Counter(trial.state for trial in study.trials)
+    return ", ".join(f"{number:,} {state}" for state, number in states.items()) or "none yet"
+
+
+def judge(study: StudyRecord) -> Verdict:
+    if not study.selections:
+        return _before_selection(study)
+    outcome = Outcome.read(study.selections[-1])
+    winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
+    headline = f"Winner: {winner}, test return {describe_score(outcome.winner.test_returns)}."
+    findings = [_against_defaults(outcome), *_caveats(outcome.winner)]
+    if study.provisional:
+        headline = f"Provisional. {headline}"
+        findings.append("The study has gone on since this selection, so the winner may change.")
+    findings += _failures(study) + [_earlier(selection) for selection in study.selections[-2::-1]]
+    return Verdict(headline, findings, _scores(study, outcome), outcome)
+
+
+def _before_selection(study: StudyRecord) -> Verdict:
+    best = leader(study)
+    if best is None:
+        return Verdict("No trial has completed.", _failures(study))
+    return Verdict(
+        f"Provisional best: {trial_name(best)}, tuning score {text.score(best.score)}.",
+        [
+            "No final selection has finished. This score comes from the seeds that ranked the "
+            "trials, so luck is part of it, and nothing has been tested yet.",
+            *_failures(study),
+        ],
+    )
+
+
+def _against_defaults(outcome: Outcome) -> str:
+    if outcome.defaults_won:
+        return "The defaults won: no trial beat them when retrained on fresh seeds."
+    gap = outcome.difference
+    start = f"Paired difference from the defaults: {text.score(gap.mean, '+')}"
+    if not is_bounded(gap):
+        return f"{start}, on one training seed. That cannot tell a better setting from luck."
+    if 0 in gap:
+        meaning = "It could be zero: this search has not shown that the winner beats the defaults."
+    elif gap.mean > 0:
+        meaning = "The winner beats the defaults."
+    else:
+        meaning = "The winner is worse than the defaults on these seeds: keep the defaults."
+    return f"{start} (95% interval {span(gap, '+')}). {meaning}"
+
+
+def _caveats(winner: Result) -> list[str]:
+    if winner.reproducible:
+        return []
+    return ["The env gave two different episodes for one seed, so weights will not reproduce."]
+
+
+def _scores(study: StudyRecord, outcome: Outcome) -> text.Table:
+    def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[str]:
+        test = mean_interval(result.test_returns)
+        return [
+            label,
+            text.score(tuning),
+            text.score(test.mean),
+            span(test),
+            text.short_ref(run.run_id),
+        ]
+
+    selection = outcome.selection
+    winner = "winner = baseline" if outcome.defaults_won else "winner"
+    rows = [row(winner, selection.trial.score, outcome.winner, selection.winner)]
+    if not outcome.defaults_won:
+        tuning = next((t.score for t in study.trials if t.reference == "defaults"), None)
+        rows.append(row("baseline (defaults)", tuning, outcome.baseline, selection.baseline))
+    return text.Table(["", "tuning score", "test return", "95% interval", "REF"], rows)
+
+
+def _failures(study: StudyRecord) -> list[str]:
+    reasons = Counter(trial.run.reason for trial in study.trials if trial.state == "failed")
+    return [
+        f"{text.plural(number, 'trial')} failed: {reason or 'no reason was stored'}"
+        for reason, number in reasons.most_common(3)
+    ]
+
+
+def _earlier(selection: Selection) -> str:
+    winner = selection.winner
+    return (
+        f"An earlier selection chose {trial_name(selection.trial)}: test return "
+        f"{text.score(winner.metrics.get('test/return'))}, REF {winner.run_id}."
+    )
