@@ -1,0 +1,71 @@
+"""From a network's scores to legal actions, whatever the scores hold.
+
+The code is written against `xp`, NumPy or torch, so that rollouts and exported policies share it.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from evosearch.policies.spaces import Space
+
+_LARGEST_INTEGER = 2.0**53  # that a float64 holds exactly
+_INFINITE_INTEGER = 2.0**31 - 1  # an integer Box holds its dtype's limit in place of infinity
+_INFINITE_FLOAT = 1e30  # envs often write the largest float32 for "no bound"
+
+
+class Decoder:
+    """Takes `(batch, flatdim(space))` scores. A choice is the first largest of its scores, a bit
+    is a positive score, and scores from -1 to 1 span a Box wherever it has both bounds."""
+
+    def __init__(self, space: Space) -> None:
+        assert space.dtype is not None
+        assert space.shape is not None
+        self._space, self._dtype, self._shape = space, space.dtype, space.shape
+        self._dtype_name = space.dtype.name
+        if isinstance(space, spaces.Box):
+            self._ranges = _ranges(space)
+
+    def __call__(self, scores: Any, xp: ModuleType = np) -> Any:
+        space = self._space
+        if isinstance(space, spaces.Discrete):
+            actions = scores.argmax(1) + int(space.start)
+        elif isinstance(space, spaces.Box):
+            actions = self._within_bounds(scores, xp)
+        elif isinstance(space, spaces.MultiDiscrete):
+            ends = np.cumsum(space.nvec).tolist()
+            groups = zip([0, *ends], ends, space.start.ravel().tolist(), strict=False)
+            actions = xp.stack([scores[:, a:b].argmax(1) + start for a, b, start in groups], 1)
+        else:
+            actions = scores > 0
+        return xp.asarray(actions, dtype=getattr(xp, self._dtype_name)).reshape(-1, *self._shape)
+
+    def for_envs(self, scores: Any) -> Any:
+        """A sequence of actions, each of the type that `env.step` expects."""
+        if self._shape:
+            return self(scores)
+        if isinstance(self._space, spaces.Discrete):
+            start = int(self._space.start)
+            return (self(scores) if start else scores.argmax(1)).tolist()
+        return [np.asarray(action) for action in self(scores)]
+
+    def _within_bounds(self, scores: Any, xp: ModuleType) -> Any:
+        middle, half_range, low, high = map(xp.asarray, self._ranges)
+        actions = middle + half_range * xp.where(xp.isnan(scores), 0, scores)
+        actions = xp.fmin(xp.fmax(actions, low), high)
+        return actions if self._dtype.kind == "f" else actions.round()
+
+
+def _ranges(space: spaces.Box) -> list[Any]:
+    low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+    floating = space.low.dtype.kind == "f"
+    infinite = _INFINITE_FLOAT if floating else _INFINITE_INTEGER
+    largest = float(np.finfo(space.low.dtype).max) if floating else _LARGEST_INTEGER
+    bounded = (low > -infinite) & (high < infinite)
+    low, high = np.maximum(low, -largest), np.minimum(high, largest)
+    middle = np.where(bounded, low / 2 + high / 2, 0)
+    half_range = np.where(bounded, high / 2 - low / 2, 1)
+    precision = np.float32 if space.dtype == np.float32 else np.float64
+    return [part.astype(precision) for part in (middle, half_range, low, high)]

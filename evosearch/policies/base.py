@@ -1,0 +1,61 @@
+"""What a trainer needs of any network: a flat vector of weights, and a way to save it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from gymnasium.spaces import flatdim
+
+from evosearch.arrays import Floats
+from evosearch.errors import UserError
+from evosearch.policies.normaliser import Normaliser
+from evosearch.policies.saved import SavedPolicy
+from evosearch.policies.spaces import Space, check_spaces
+from evosearch.settings.run import PolicySettings
+
+
+class Network(ABC):
+    size: int
+    """How many weights evolve."""
+
+    def __init__(
+        self, settings: PolicySettings, observation_space: Space, action_space: Space
+    ) -> None:
+        check_spaces(observation_space, action_space)
+        self.settings = settings
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.observation_size = flatdim(observation_space)
+        self.output_size = flatdim(action_space)
+
+    @abstractmethod
+    def initial_weights(self, seed: int) -> Floats: ...
+
+    def save(self, weights: Floats, normaliser: Normaliser) -> SavedPolicy:
+        spaces = self.observation_space, self.action_space
+        return SavedPolicy(self.settings, *spaces, np.array(weights, np.float32), normaliser)
+
+    def load(self, saved: SavedPolicy) -> tuple[Floats, Normaliser]:
+        theirs = _outline(saved.settings, saved.observation_space, saved.action_space)
+        ours = _outline(self.settings, self.observation_space, self.action_space)
+        if (theirs, saved.weights.shape) != (ours, (self.size,)):
+            raise UserError(
+                f"The saved policy ({theirs}, {saved.weights.size} weights) does not fit this run "
+                f"({ours}, {self.size} weights). Use the env and policy settings it was trained with."
+            )
+        return saved.weights.copy(), saved.normaliser
+
+
+def hidden_sizes(settings: PolicySettings) -> list[int]:
+    return [] if settings.name == "linear" else settings.hidden
+
+
+def _outline(settings: PolicySettings, observation_space: Space, action_space: Space) -> str:
+    """What must agree for weights to mean the same in two networks."""
+    kind: str = settings.name
+    if kind == "gru":
+        kind = f"gru {settings.hidden}"
+    elif kind != "module":
+        hidden = hidden_sizes(settings)
+        kind = f"{settings.activation} mlp {hidden}" if hidden else "linear"
+    outputs = f"{flatdim(action_space)} {type(action_space).__name__} outputs"
+    return f"{kind}, {flatdim(observation_space)} inputs, {outputs}"
