@@ -1,0 +1,46 @@
+"""Which driver plays a run's episodes. `auto` is a fixed rule, never a timing."""
+
+from typing import Literal
+
+from loky import cpu_count
+
+from evosearch.environments import describe
+from evosearch.errors import UserError
+from evosearch.policies.mlp import Mlp
+from evosearch.policies.network import Network
+from evosearch.rollout.request import Driver
+from evosearch.settings.run import Settings
+
+
+def worker_count(workers: int | Literal["auto"]) -> int:
+    """`auto` is every core that this process may use, container limits included."""
+    return int(cpu_count()) if workers == "auto" else workers
+
+
+def choose_backend(settings: Settings, network: Network) -> str:
+    if settings.backend == "gymnasium":
+        return "gymnasium"
+    if describe(settings.env).task is None:
+        obstacle = f"{settings.env.name}, with these kwargs and wrappers, has no compiled task"
+    elif not isinstance(network, Mlp):
+        obstacle = f"policy={settings.policy.name} cannot be compiled (mlp and linear can)"
+    else:
+        return "compiled"
+    if settings.backend == "compiled":
+        raise UserError(f"backend=compiled: {obstacle}. Use backend=auto.")
+    return "gymnasium"
+
+
+def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
+    workers = worker_count(settings.workers)
+    if backend == "gymnasium":
+        from evosearch.rollout.gymnasium import GymnasiumDriver
+
+        return GymnasiumDriver(settings.env, network, workers)
+
+    from evosearch.rollout.cpu import CpuDriver
+
+    task = describe(settings.env).task
+    assert task is not None
+    assert isinstance(network, Mlp)
+    return CpuDriver(task, network, workers)

@@ -1,0 +1,51 @@
+"""What a training needs: which of its settings, and how much memory."""
+
+import psutil
+
+from evosearch.errors import UserError
+from evosearch.settings.run import Settings
+
+_POPULATION_COPIES = 8  # parents, mutants, children and the temporaries between them
+_BYTES_PER_EPISODE = 100
+
+_ANNEALING = {"final_sigma_share", "final_rate_share"}
+_IGNORED_BY = {
+    "shade": {"mutation_factor", "crossover_probability"},
+    "pgpe": {"final_sigma_share"},
+    "es": _ANNEALING,
+    "snes": _ANNEALING,
+    "ars": _ANNEALING,
+    "cmaes": {"learning_rate", "l2_decay", *_ANNEALING},
+}
+
+
+def unused_keys(settings: Settings) -> set[str]:
+    """The dotted keys, and the groups, that have no effect under these settings."""
+    unused = {"l2_decay"}
+    for phase, section, runs in (
+        ("de", settings.de, settings.switchover > 0),
+        ("nes", settings.nes, settings.switchover < 1),
+    ):
+        ignored = _IGNORED_BY.get(section.name, set()) if runs else set(type(section).model_fields)
+        unused |= {f"{phase}.{key}" for key in ignored}
+        if not runs:
+            unused.add(phase)
+        if "l2_decay" not in ignored and section.l2_decay is None:
+            unused.discard("l2_decay")
+    return unused
+
+
+def require_memory(settings: Settings, weights: int) -> None:
+    member = 4 * weights * _POPULATION_COPIES
+    needs = {
+        f"{phase}.population_size or {phase}.episodes": section.population_size
+        * (member + 2 * section.episodes * _BYTES_PER_EPISODE)
+        for phase, section in (("de", settings.de), ("nes", settings.nes))
+        if phase not in unused_keys(settings)
+    }
+    keys, need = max(needs.items(), key=lambda item: item[1])
+    if need > (memory := psutil.virtual_memory().total):
+        raise UserError(
+            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.0f} GB, "
+            f"and this machine has {memory / 1e9:,.0f} GB. Lower {keys}, or use a smaller policy."
+        )
