@@ -1,7 +1,7 @@
 """The one `run` behind a plain run, a trial, a finalist and a reproduction."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -42,9 +42,9 @@ def run(
     start: SavedPolicy | None = None,
     checkpoints: Path | None = None,
     on_progress: Callable[[Progress], None] | None = None,
-    keep_going: Callable[[Sequence[Repeat]], bool] | None = None,
+    only: int | None = None,
 ) -> Result:
-    """Trains `settings.repeats` times, unless `keep_going` says no between two repeats.
+    """Trains `settings.repeats` times, or `only` the repeat with that index.
 
     `start` is the policy that `settings.init` names. `checkpoints` is a folder for this run
     alone: an interrupted run that is given it again goes on from where it was.
@@ -61,9 +61,7 @@ def run(
     chosen: list[Candidate] = []
     # How BLAS splits a product among threads changes its last bits.
     with closing(open_driver(backend, settings, network)) as driver, threadpool_limits(1):
-        for index in range(settings.repeats):
-            if repeats and keep_going and not keep_going(repeats):
-                break
+        for index in range(settings.repeats) if only is None else [only]:
             seed = derive(settings.seed, "repeat", index)
             training = Training(
                 settings, network, env.max_steps, seed, initial, partial(report, index)
