@@ -27,6 +27,19 @@ class RunRecord:
     folder: Callable[[], Path] = field(repr=False, compare=False)
     """Gives a local folder with the run's artifacts, fetching them if the store is remote."""
 
+    @property
+    def study(self) -> str | None:
+        return self.tags.get("evosearch.study")
+
+    @property
+    def parent(self) -> str | None:
+        return self.tags.get("mlflow.parentRunId")
+
+    @property
+    def reason(self) -> str | None:
+        """Why the run failed or was killed."""
+        return self.tags.get("evosearch.reason")
+
 
 @dataclass(frozen=True)
 class TrialRecord:

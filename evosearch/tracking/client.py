@@ -1,0 +1,198 @@
+"""Talks to MLflow: all writing, and the reading of stores other than a SQLite file."""
+
+import logging
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.store.entities import PagedList
+from sqlalchemy.exc import SQLAlchemyError
+
+from evosearch import artifacts
+from evosearch.records import RunRecord
+from evosearch.tracking import fields
+from evosearch.tracking.database import Database
+from evosearch.tracking.errors import RefusedError, StoreError
+from evosearch.tracking.metrics import SCORE
+from evosearch.tracking.outbox import Change
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_STATUS = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "killed": "KILLED",
+}
+_REFUSALS = {"INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"}
+
+
+class Client:
+    def __init__(self, uri: str, database: Database | None) -> None:
+        self._uri = uri
+        self._database = database
+        with self.errors():
+            if database:
+                database.prepare()
+            self.mlflow = MlflowClient(uri)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """MLflow's own log lines and tracebacks can hold a password, so they are left out."""
+        logger = logging.getLogger("mlflow")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
+            cause = fields.as_text(str(error).strip().partition("\n")[0], 400)
+            if isinstance(error, MlflowException) and error.error_code in _REFUSALS:
+                raise RefusedError(f"The store at {self._uri} refused: {cause}") from None
+            fix = "the disk has room" if self._database else "MLFLOW_TRACKING_URI can be reached"
+            raise StoreError(
+                f"Cannot use the store at {self._uri}: {cause}\n"
+                f"Check that {fix}, then run the same command again."
+            ) from None
+        finally:
+            logger.setLevel(level)
+
+    def create_run(self, tags: dict[str, str]) -> str:
+        with self.errors():
+            run = self.mlflow.create_run(self._experiment(tags[fields.ENV]), tags=tags)
+        return str(run.info.run_id)
+
+    def _experiment(self, name: str) -> str:
+        experiment = self.mlflow.get_experiment_by_name(name)
+        if experiment is None:
+            location = self._database.runs.as_uri() if self._database else None
+            try:
+                return self.mlflow.create_experiment(
+                    name, location, {fields.FORMAT: str(artifacts.FORMAT)}
+                )
+            except MlflowException:
+                # Another process may have just made it.
+                if (experiment := self.mlflow.get_experiment_by_name(name)) is None:
+                    raise
+        artifacts.check_format(int(experiment.tags.get(fields.FORMAT, 0)), f"Experiment {name}")
+        if experiment.lifecycle_stage == "deleted":
+            log.warning("Restoring the deleted MLflow experiment %s, to log this run in it.", name)
+            self.mlflow.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
+
+    def apply(self, change: Change, files: Path) -> None:
+        """Safe to repeat. The state comes last: a run that says complete has everything."""
+        run_id = change.run_id
+        with self.errors():
+            run = self.mlflow.get_run(run_id)
+            if run.info.lifecycle_stage == "deleted":
+                self.mlflow.restore_run(run_id)
+            if self._database:
+                # Not through MLflow, which remembers a run's folder even after a move.
+                _copy_files(files, self._database.artifacts(run_id))
+            elif any(files.iterdir()):
+                self.mlflow.log_artifacts(run_id, str(files))
+            self.mlflow.log_batch(
+                run_id,
+                _metrics(change, run),
+                # A param cannot change, and `workers` may have since the first attempt.
+                [Param(*item) for item in change.params.items() if item[0] not in run.data.params],
+                [RunTag(*item) for item in change.tags.items()],
+            )
+            if change.state is None:
+                return
+            if fields.REASON in run.data.tags and fields.REASON not in change.tags:
+                self.mlflow.delete_tag(run_id, fields.REASON)
+            self.mlflow.set_terminated(run_id, _STATUS[change.state])
+            self.mlflow.set_tag(run_id, fields.STATE, change.state)
+
+    def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
+        clauses = [f"tags.`{fields.ROLE}` IS NOT NULL", *tag_clauses(tags)]
+        clauses += [f"attributes.run_id LIKE '{prefix}%'"] if prefix else []
+        view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
+        with self.errors():
+            experiments = _pages(partial(self.mlflow.search_experiments, view))
+            ids = [experiment.experiment_id for experiment in experiments]
+            search = partial(self.mlflow.search_runs, ids, " AND ".join(clauses), view)
+            # Oldest first, so that runs which start meanwhile cannot shift the pages.
+            runs = _pages(partial(search, order_by=["attributes.start_time ASC"]))
+        return [
+            fields.make_record(
+                run.info.run_id,
+                run.info.start_time,
+                run.data.params,
+                run.data.metrics,
+                run.data.tags,
+                cache(partial(self._download, run.info.run_id)),
+            )
+            for run in runs
+            if tags.items() <= run.data.tags.items()
+        ]
+
+    def _download(self, run_id: str) -> Path:
+        with self.errors():
+            target = tempfile.mkdtemp(dir=_downloads().name)
+            return Path(self.mlflow.download_artifacts(run_id, "", target))
+
+
+def tag_clauses(tags: Mapping[str, str]) -> list[str]:
+    """MLflow's filters cannot escape a quote, so only harmless text goes into one."""
+    return [
+        f"tags.`{key}` = '{value}'"
+        for key, value in tags.items()
+        if re.fullmatch(r"[\w.\- ]+", key + value)
+    ]
+
+
+def _pages(search: Callable[..., PagedList[T]]) -> list[T]:
+    page = search()
+    items = list(page)
+    while page.token:
+        page = search(page_token=page.token)
+        items += page
+    return items
+
+
+@cache
+def _downloads() -> tempfile.TemporaryDirectory[str]:
+    """Removed when the program ends."""
+    return tempfile.TemporaryDirectory(prefix="evosearch-")
+
+
+def _metrics(change: Change, run: Run) -> list[Metric]:
+    finals = dict(change.metrics)
+    if change.state == "complete" and run.data.tags[fields.ROLE] == "trial":
+        validation = change.curves.get("validation/return", [(0, None)])[-1][1]
+        if (score := finals.get("objective", validation)) is not None:
+            finals.setdefault(SCORE, score)
+    # MLflow drops a row that it already has, timestamp included, so curves get a fixed one.
+    points = [
+        Metric(name, value, run.info.start_time, step)
+        for name, curve in change.curves.items()
+        for step, value in curve
+    ]
+    now = time.time_ns() // 1_000_000
+    return points + [
+        Metric(name, value, now, 0)
+        for name, value in finals.items()
+        if run.data.metrics.get(name) != value
+    ]
+
+
+def _copy_files(source: Path, target: Path) -> None:
+    """Each file appears whole, for those who read while a run is finished again."""
+
+    def copy(origin: str, destination: str) -> None:
+        shutil.copyfile(origin, f"{destination}.part")
+        Path(f"{destination}.part").replace(destination)
+
+    shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)

@@ -1,0 +1,22 @@
+"""Keeps the passwords in URLs out of everything that is stored or shown."""
+
+import re
+from pathlib import Path
+
+# People leave "/" and "@" unescaped in passwords, so one runs to the URL's last "@".
+_AFTER_USER = re.compile(r'(://[^\s/:"<>\[]*:)(?!\d+/)[^\s"<>]+(?=@)')
+_IN_QUERY = re.compile(r"""([?&;](?:password|passwd|pwd)=)[^\s&;"'<>]+""", re.IGNORECASE)
+_TEXT_SUFFIXES = {".csv", ".html", ".json", ".txt", ".yaml"}
+
+
+def redact(text: str) -> str:
+    return _IN_QUERY.sub(r"\1***", _AFTER_USER.sub(r"\1***", text))
+
+
+def redact_files(folder: Path) -> None:
+    """Source code is left as it is: changed, it would no longer be what ran."""
+    for path in folder.rglob("*"):
+        if path.suffix in _TEXT_SUFFIXES and path.is_file():
+            text = path.read_bytes().decode(errors="surrogateescape")
+            if (redacted := redact(text)) != text:
+                path.write_bytes(redacted.encode(errors="surrogateescape"))

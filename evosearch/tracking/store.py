@@ -1,0 +1,253 @@
+"""The store of runs: `mlflow.db` and `mlruns/` in a folder, or MLFLOW_TRACKING_URI."""
+
+import getpass
+import hashlib
+import logging
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+
+from evosearch import artifacts
+from evosearch.errors import UserError
+from evosearch.policies.saved import SavedPolicy
+from evosearch.records import Role, RunRecord, State
+from evosearch.results import Result
+from evosearch.settings.run import Settings
+from evosearch.tracking import fields
+from evosearch.tracking.database import Database
+from evosearch.tracking.errors import StoreError, disk_errors
+from evosearch.tracking.metrics import curves, finals
+from evosearch.tracking.outbox import Change, Outbox
+from evosearch.tracking.secrets import redact
+
+if TYPE_CHECKING:
+    from evosearch.tracking.client import Client
+
+__all__ = ["Store", "StoreError"]
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """Picklable. Several processes may use one store at a time."""
+
+    def __init__(self, folder: Path | None = None, create: bool = True) -> None:
+        """`folder` is the working directory by default. Readers pass `create=False`."""
+        self.folder = Path(folder or ".").resolve()
+        self.files = self.folder / "mlruns"
+        """For study files and checkpoints."""
+        uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+        self.database = _database(uri, self.folder)
+        self.uri = self.database.uri if self.database else uri
+        if create:
+            with disk_errors(self.files):
+                self.files.mkdir(parents=True, exist_ok=True)
+        if self.database:
+            try:
+                self.database.relocate()
+            except StoreError:
+                if create:  # A reader finds the artifacts all the same, on a read-only disk too.
+                    raise
+            if create and self.database.revision() is None:
+                _ = self.client
+        self._flush()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "client"}
+
+    def __str__(self) -> str:
+        return str(self.database.path) if self.database else redact(self.uri)
+
+    @cached_property
+    def client(self) -> "Client":
+        from evosearch.tracking.client import Client  # Takes seconds; most readers do without.
+
+        return Client(self.uri, self.database)
+
+    @property
+    def _outbox(self) -> Outbox:
+        if self.database:
+            folder = self.database.files / "pending" / self.database.path.name
+        else:
+            folder = self.files / "pending" / hashlib.sha256(str(self).encode()).hexdigest()[:12]
+        return Outbox(folder, lambda change, files: self.client.apply(change, files))
+
+    def _flush(self) -> None:
+        if self.database and not self.database.path.exists():
+            return
+        try:
+            self._outbox.flush()
+        except StoreError as error:
+            log.warning("Some finished runs are not in the store yet. %s", error)
+
+    def start(
+        self,
+        settings: Settings,
+        role: Role,
+        name: str,
+        *,
+        parent: str | None = None,
+        study: str | None = None,
+        tags: Mapping[str, Any] = {},
+        params: Mapping[str, Any] = {},
+        start: SavedPolicy | None = None,
+    ) -> str:
+        """Gives the new run's id. `start` is the policy of a warm start."""
+        known = {
+            fields.NAME: fields.as_text(name, fields.NAME_LIMIT),
+            fields.ENV: fields.as_text(settings.env.name, fields.NAME_LIMIT),
+            fields.FORMAT: artifacts.FORMAT,
+            fields.ROLE: role,
+            fields.STATE: "running",
+            fields.PARENT: parent,
+            fields.STUDY: study,
+            fields.INIT_SHA256: start.sha256 if start else None,
+        }
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            known["mlflow.user"] = getpass.getuser()
+        run_id = self.client.create_run(fields.as_fields({**tags, **_given(known)}))
+        self._outbox.post(
+            Change(run_id, params=fields.as_fields({**settings.flat(), **params})),
+            partial(artifacts.write_inputs, settings, start),
+        )
+        return run_id
+
+    def reopen(self, run_id: str) -> None:
+        """Marks an interrupted run as running again."""
+        self._outbox.post(Change(_checked(run_id), "running"))
+
+    def finish(
+        self,
+        run_id: str,
+        state: State,
+        result: Result | None = None,
+        *,
+        reason: str | None = None,
+        metrics: Mapping[str, float] = {},
+        tags: Mapping[str, Any] = {},
+    ) -> None:
+        """Safe to repeat. Once it returns, the result cannot be lost."""
+        change = Change(
+            _checked(run_id),
+            state,
+            tags=fields.as_fields({**tags, **_given({fields.REASON: reason})}),
+            metrics={fields.as_key(name): float(value) for name, value in metrics.items()},
+        )
+        if result is None:
+            self._outbox.post(change)
+            return
+        about = {
+            fields.BACKEND: result.backend,
+            fields.WEIGHTS_SHA256: result.policy.sha256,
+            fields.REPRODUCIBLE: result.reproducible,
+        }
+        change = Change(
+            run_id,
+            state,
+            # Again, in case a kill came right after the run was created.
+            params=fields.as_fields(result.settings.flat()),
+            tags=fields.as_fields(about) | change.tags,
+            metrics=finals(result) | change.metrics,
+            curves=curves(result),
+        )
+        self._outbox.post(change, partial(artifacts.write_result, result))
+
+    def attach(self, run_id: str, path: Path) -> None:
+        """Adds a file or a folder to the run's artifacts, in place of one of the same name."""
+        copy = shutil.copytree if path.is_dir() else shutil.copyfile
+        self._outbox.post(Change(_checked(run_id)), lambda files: copy(path, files / path.name))
+
+    def log_model(self, run_id: str, policy: SavedPolicy) -> None:
+        """Stores the policy as an MLflow model, or says why it cannot be one."""
+        from evosearch.tracking.model import write_model
+
+        self._outbox.post(Change(_checked(run_id)), partial(write_model, policy))
+
+    def get(self, run_id: str) -> RunRecord:
+        """Also gives a run that was deleted in the UI."""
+        for record in self._find({}, _checked(run_id), deleted=True):
+            return record
+        raise UserError(f"There is no run {run_id} in {self}.")
+
+    def find(
+        self,
+        *,
+        role: Role | None = None,
+        study: str | None = None,
+        parent: str | None = None,
+        state: State | None = None,
+        tags: Mapping[str, Any] = {},
+    ) -> list[RunRecord]:
+        """Oldest first, without the runs that were deleted in the UI."""
+        known = {fields.ROLE: role, fields.STUDY: study, fields.PARENT: parent, fields.STATE: state}
+        return self._find(fields.as_fields({**tags, **_given(known)}))
+
+    def _find(
+        self, tags: dict[str, str], prefix: str = "", deleted: bool = False
+    ) -> list[RunRecord]:
+        self._flush()
+        return (self.database or self.client).find(tags, prefix, deleted)
+
+    def lookup(self, ref: str) -> RunRecord:
+        """The run with this id or prefix of one, or the parent run of the study of this name."""
+        if studies := self.find(role="study", study=ref):
+            return studies[-1]
+        matches = self._find({}, ref.lower()) if re.fullmatch("[0-9a-fA-F]+", ref) else []
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            examples = ", ".join(match.run_id for match in matches[:3])
+            raise UserError(
+                f"{len(matches)} run ids start with {ref} ({examples}). Give more of it."
+            )
+        if self.database and self.database.revision() is None:
+            raise UserError(
+                f"Cannot find {redact(ref)!r}: there is no store at {self}. Run this in the folder "
+                "where you trained, or give an exported folder."
+            )
+        raise UserError(
+            f"No run or study in {self} matches {redact(ref)!r}. `evosearch list` shows them."
+        )
+
+    def resolve(self, ref: str) -> RunRecord:
+        """As `lookup`, but a study stands for its newest winner."""
+        record = self.lookup(ref)
+        if record.role != "study":
+            return record
+        if winners := self.find(role="winner", study=record.study, state="complete"):
+            return winners[-1]
+        raise UserError(
+            f"The study {record.study!r} has no winner yet. Run its command again to finish it, "
+            "or give the id of one of the trials that `evosearch list STUDY` shows."
+        )
+
+
+def _database(uri: str, folder: Path) -> Database | None:
+    if not uri:
+        return Database(folder / "mlflow.db")
+    if uri.startswith("sqlite:///"):
+        path = unquote(uri.removeprefix("sqlite:///").partition("?")[0])
+        return Database((folder / path).resolve())
+    if uri != "databricks" and urlsplit(uri).scheme in ("", "file"):
+        raise UserError(
+            f"MLFLOW_TRACKING_URI={redact(uri)} names a file store, which MLflow has retired. "
+            "Unset it, or give a server's URL or sqlite:///path/to/mlflow.db."
+        )
+    return None
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _checked(run_id: str) -> str:
+    """An id becomes part of paths and filters."""
+    if not re.fullmatch("[0-9a-f]{32}", run_id):
+        raise UserError(f"{redact(run_id)!r} is not a run id.")
+    return run_id
