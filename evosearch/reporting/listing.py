@@ -7,7 +7,7 @@ from typing import Literal
 from evosearch.records import RunRecord, StudyRecord, TrialRecord
 from evosearch.reporting import text
 from evosearch.reporting.tables import Row, write_csv, write_json
-from evosearch.reporting.verdict import judge, leader, tally
+from evosearch.reporting.verdict import is_winner, judge, leader, tally
 
 Format = Literal["table", "json", "csv"]
 
@@ -87,16 +87,12 @@ def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Tabl
     return text.Table(["trial", "REF", "state", "score", *keys, ""], rows)
 
 
-def _is_winner(study: StudyRecord, trial: TrialRecord) -> bool:
-    return bool(study.selections) and study.selections[-1].trial.number == trial.number
-
-
 def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -> list[str]:
     earlier = {selection.trial.number for selection in study.selections[:-1]}
     remarks = {
         trial.reference or "": trial.reference is not None,
-        "winner": _is_winner(study, trial),
-        "earlier winner": trial.number in earlier and not _is_winner(study, trial),
+        "winner": is_winner(study, trial),
+        "earlier winner": trial.number in earlier and not is_winner(study, trial),
         "provisional best": study.provisional and trial is best,
     }
     return [remark for remark, applies in remarks.items() if applies]
@@ -121,7 +117,7 @@ def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:
         "state": trial.state,
         "score": trial.score,
         "reference": trial.reference,
-        "winner": _is_winner(study, trial),
+        "winner": is_winner(study, trial),
         "provisional": study.provisional,
         "run_id": trial.run.run_id,
         "env_steps": trial.run.metrics.get("env_steps"),

@@ -16,7 +16,7 @@ Commands = dict[str, str]
 
 
 def print_run(record: RunRecord, result: Result) -> None:
-    text.say(f"\n{record.env}: {run_headline(result)}", "bold")
+    text.say(f"\n{run_headline(result)}", "bold")
     for finding in run_findings(result):
         text.say(finding)
     _close(record.run_id, run_commands(record))
@@ -56,9 +56,9 @@ def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
 
 def run_headline(result: Result) -> str:
     if result.test_returns:
-        return f"test return {describe_score(result.test_returns)}."
+        return f"Test return {describe_score(result.test_returns)}."
     scores = [repeat.validation_return for repeat in result.repeats]
-    return f"validation return {describe_score(scores)}. This run was not tested."
+    return f"Validation return {describe_score(scores)}. This run was not tested."
 
 
 def run_findings(result: Result) -> list[str]:
@@ -72,10 +72,8 @@ def run_findings(result: Result) -> list[str]:
     if len(result.test_returns) > 1:
         saved = text.score(result.saved_repeat.test_return)
         findings.append(f"The saved policy, chosen on validation, has test return {saved}.")
-    findings.append(
-        f"{text.count(result.env_steps)} env steps in {text.duration(result.seconds)} "
-        f"on the {result.backend} back end."
-    )
+    cost = f"{text.count(result.env_steps)} steps in {text.duration(result.seconds)}"
+    findings.append(f"Trained on {result.settings.env.name}: {cost}, {result.backend} back end.")
     if not result.reproducible:
         findings.append("Not exactly reproducible: the env gave two episodes for one seed.")
     return findings

@@ -57,6 +57,15 @@ def setting(value: Any) -> str:
         return f"{value:.3g}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(setting, value))}]"
+    return exact(value)
+
+
+def exact(value: Any) -> str:
+    """A setting as it would be typed."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple):
+        return str(list(value))
     return "null" if value is None else str(value)
 
 

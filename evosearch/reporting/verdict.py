@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from evosearch.artifacts import read_result
+from evosearch.errors import UserError
 from evosearch.intervals import Interval, mean_interval, paired_difference
 from evosearch.records import RunRecord, Selection, StudyRecord, TrialRecord
 from evosearch.reporting import text
@@ -17,24 +18,17 @@ class Outcome:
 
     selection: Selection
     winner: Result
-    baseline: Result
+    baseline: Result | None
+    """None when the defaults failed to train."""
 
     @classmethod
     def read(cls, selection: Selection) -> "Outcome":
-        winner, baseline = selection.winner.folder(), selection.baseline.folder()
-        return cls(selection, read_result(winner), read_result(baseline))
+        baseline = result_of(selection.baseline) if has_result(selection.baseline) else None
+        return cls(selection, result_of(selection.winner), baseline)
 
     @property
     def defaults_won(self) -> bool:
         return self.selection.winner.run_id == self.selection.baseline.run_id
-
-    @property
-    def difference(self) -> Interval:
-        """Over the seeds that both have: a time limit may have stopped one of them early."""
-        shared = min(len(self.winner.test_returns), len(self.baseline.test_returns))
-        return paired_difference(
-            self.winner.test_returns[:shared], self.baseline.test_returns[:shared]
-        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +38,19 @@ class Verdict:
     scores: text.Table | None = None
     outcome: Outcome | None = None
     """Of the newest selection."""
+
+
+def has_result(record: RunRecord) -> bool:
+    return record.role not in ("grid", "study") and record.state in ("complete", "pruned")
+
+
+def result_of(record: RunRecord) -> Result:
+    if not has_result(record):
+        raise UserError(
+            f"{text.short_ref(record.run_id)} is a {record.state} {record.role}, with no result "
+            f"of its own. Pick a finished training from `{text.command('list')}`."
+        )
+    return read_result(record.folder())
 
 
 def is_bounded(interval: Interval) -> bool:
@@ -71,6 +78,10 @@ def trial_name(trial: TrialRecord) -> str:
 def leader(study: StudyRecord) -> TrialRecord | None:
     """The best complete trial, by the score that the search itself saw."""
     return next((trial for trial in study.trials if trial.state == "complete"), None)
+
+
+def is_winner(study: StudyRecord, trial: TrialRecord) -> bool:
+    return bool(study.selections) and study.selections[-1].trial.number == trial.number
 
 
 def tally(study: StudyRecord) -> str:
@@ -109,7 +120,10 @@ def _before_selection(study: StudyRecord) -> Verdict:
 def _against_defaults(outcome: Outcome) -> str:
     if outcome.defaults_won:
         return "The defaults won: no trial beat them when retrained on fresh seeds."
-    gap = outcome.difference
+    if outcome.baseline is None:
+        reason = outcome.selection.baseline.reason
+        return f"There is no baseline to compare with, as the defaults failed: {reason}"
+    gap = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns)
     start = f"Paired difference from the defaults: {text.score(gap.mean, '+')}"
     if not is_bounded(gap):
         return f"{start}, on one training seed. That cannot tell a better setting from luck."
@@ -142,7 +156,7 @@ def _scores(study: StudyRecord, outcome: Outcome) -> text.Table:
     selection = outcome.selection
     winner = "winner = baseline" if outcome.defaults_won else "winner"
     rows = [row(winner, selection.trial.score, outcome.winner, selection.winner)]
-    if not outcome.defaults_won:
+    if outcome.baseline and not outcome.defaults_won:
         tuning = next((t.score for t in study.trials if t.reference == "defaults"), None)
         rows.append(row("baseline (defaults)", tuning, outcome.baseline, selection.baseline))
     return text.Table(["", "tuning score", "test return", "95% interval", "REF"], rows)

@@ -1,0 +1,52 @@
+"""A small looping picture of a policy at work."""
+
+import io
+import logging
+import math
+
+from PIL import Image
+
+from evosearch import video
+from evosearch.results import Result
+from evosearch.seeds import derive
+
+_log = logging.getLogger(__name__)
+
+_MOST_STEPS = 400
+_MOST_FRAMES = 100
+_SIZE = (420, 280)
+_MILLISECONDS_PER_STEP = 20
+
+
+def names_own_code(result: Result) -> bool:
+    """Whether playing an episode would import or call anything that the config points to."""
+    env, policy = result.settings.env, result.policy.settings
+    return bool(env.factory or env.wrappers or ":" in (env.id or "") or policy.target)
+
+
+def animate(result: Result) -> bytes | None:
+    """The start of one episode as WebP, or None where the env does not render."""
+    env = result.settings.env
+    limit = min(env.max_episode_steps or _MOST_STEPS, _MOST_STEPS)
+    seed = derive(result.settings.seed, "animation")
+    try:
+        frames = video.frames(env.replace({"max_episode_steps": limit}), result.policy, seed)
+    except Exception as error:  # A broken renderer must not cost a finished search its report.
+        _log.warning("The report has no animation: %s", error)
+        return None
+    if not frames:
+        return None
+    stride = math.ceil(len(frames) / _MOST_FRAMES)
+    first, *rest = pictures = [Image.fromarray(frame) for frame in frames[::stride]]
+    for picture in pictures:
+        picture.thumbnail(_SIZE, Image.Resampling.BILINEAR)
+    buffer = io.BytesIO()
+    first.save(
+        buffer,
+        "webp",
+        save_all=True,
+        append_images=rest,
+        duration=_MILLISECONDS_PER_STEP * stride,
+        method=0,
+    )
+    return buffer.getvalue()

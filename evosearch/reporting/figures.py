@@ -1,0 +1,124 @@
+"""Figures of trainings: learning curves, the gap to held-out scores, and scores by seed."""
+
+from collections.abc import Mapping
+from itertools import cycle, pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from evosearch.arrays import Doubles
+from evosearch.intervals import mean_interval
+from evosearch.reporting import plotting
+from evosearch.reporting.verdict import is_bounded
+from evosearch.results import Repeat, Result
+
+Measure = Literal["train_best", "train_mean", "validation_return"]
+
+_MOST_POINTS = 300
+
+
+def series(repeat: Repeat, measure: Measure) -> tuple[Doubles, Doubles]:
+    """Steps and values of the generations that have this measure."""
+    table = np.array([(p.steps, getattr(p, measure)) for p in repeat.curve], float).reshape(-1, 2)
+    steps, values = table[np.isfinite(table[:, 1])].T
+    return steps, values
+
+
+def mean_series(result: Result, measure: Measure) -> tuple[Doubles, Doubles]:
+    """Repeats are measured at different steps, so they are interpolated before averaging."""
+    curves = [curve for repeat in result.repeats if (curve := series(repeat, measure))[0].size]
+    if not curves:
+        return np.empty(0), np.empty(0)
+    grid = np.unique(np.concatenate([steps for steps, _ in curves]))
+    if grid.size > _MOST_POINTS:
+        grid = np.linspace(grid[0], grid[-1], _MOST_POINTS)
+    return grid, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)
+
+
+def switchover_steps(result: Result) -> float | None:
+    """Where DE handed over to NES, on average; None when one of them ran alone."""
+    steps = [
+        before.steps
+        for repeat in result.repeats
+        for before, after in pairwise(repeat.curve)
+        if before.phase != after.phase
+    ]
+    return fmean(steps) if steps else None
+
+
+def learning_curves(results: Mapping[str, Result]) -> Figure:
+    figure, axes = plotting.new_figure()
+    for (label, result), colour in zip(results.items(), cycle(plotting.PALETTE)):
+        for repeat in result.repeats:
+            axes.plot(*series(repeat, "validation_return"), color=colour, alpha=0.25, lw=0.8)
+        _plot_mean(axes, result, "validation_return", label, colour)
+    for result, colour in zip(results.values(), cycle(plotting.PALETTE)):
+        _mark_switchover(axes, result, colour)
+    plotting.steps_axis(axes)
+    axes.set_ylabel("validation return")
+    plotting.legend_above(figure, columns=3 if max(map(len, results)) < 22 else 1)
+    return figure
+
+
+def held_out_gap(result: Result) -> Figure:
+    figure, axes = plotting.new_figure()
+    _plot_mean(axes, result, "train_best", "train: best", plotting.PINK, width=1)
+    _plot_mean(axes, result, "train_mean", "train: mean", plotting.GREY, width=1)
+    _plot_mean(axes, result, "validation_return", "validation", plotting.BLUE)
+    if result.test_return is not None:
+        end = max(repeat.steps for repeat in result.repeats)
+        axes.plot(end, result.test_return, "D", color=plotting.INK, label="test")
+    _mark_switchover(axes, result, plotting.INK)
+    plotting.steps_axis(axes)
+    axes.set_ylabel("return")
+    plotting.legend_above(figure, columns=3)
+    return figure
+
+
+def scores_by_seed(results: Mapping[str, Result]) -> Figure:
+    """A dot for each training's test return, beside their mean and its 95% interval."""
+    figure, axes = plotting.new_figure(height=1.0 + 0.6 * len(results))
+    for row, (result, colour) in enumerate(zip(results.values(), cycle(plotting.PALETTE))):
+        scores = result.test_returns
+        interval = mean_interval(scores)
+        axes.plot(scores, [row + 0.14] * len(scores), "o", color=colour, alpha=0.45, mew=0)
+        axes.plot(interval.mean, row - 0.1, "D", color=colour)
+        if is_bounded(interval):
+            axes.plot([interval.low, interval.high], [row - 0.1] * 2, "|-", color=colour, ms=7)
+    axes.set_yticks(range(len(results)), list(results))
+    axes.set_ylim(len(results) - 0.5, -0.5)
+    axes.grid(False, axis="y")
+    axes.set_xlabel("test return")
+    return figure
+
+
+def write_figures(result: Result, folder: Path) -> None:
+    """Each figure as PDF and SVG, about one column of a paper wide."""
+    with plotting.styled():
+        figures = {
+            "learning_curve": learning_curves({"mean over seeds": result}),
+            "held_out_gap": held_out_gap(result),
+        }
+        if result.test_returns:
+            figures["test_returns"] = scores_by_seed({result.settings.env.name: result})
+        for name, figure in figures.items():
+            for suffix in ("pdf", "svg"):
+                plotting.save(figure, folder / f"{name}.{suffix}")
+
+
+def _plot_mean(
+    axes: Axes, result: Result, measure: Measure, label: str, colour: str, width: float = 1.8
+) -> None:
+    steps, values = mean_series(result, measure)
+    marker = "o" if steps.size == 1 else ""
+    axes.plot(steps, values, marker=marker, color=colour, lw=width, label=label)
+
+
+def _mark_switchover(axes: Axes, result: Result, colour: str) -> None:
+    if (steps := switchover_steps(result)) is not None:
+        axes.axvline(steps, color=colour, lw=1, ls="--")
+        axes.plot([], [], color=plotting.INK, lw=1, ls="--", label="switchover to NES")

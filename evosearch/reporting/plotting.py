@@ -1,0 +1,88 @@
+"""One look for every figure, drawn without pyplot and so without a display or global state."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from evosearch.reporting import text
+
+# Okabe and Ito's colours, which stay apart under colour blindness and in grey print.
+BLUE, ORANGE, GREEN, PINK, SKY, RED = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+)
+PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
+GREY, INK = "#9aa3ad", "#24292f"
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # A dollar sign in a user's name is a dollar sign.
+    "text.usetex": False,
+    "font.size": 9,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": False,
+    "grid.color": "#eceff2",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evosearch",
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are both built and saved inside this, since ticks are made when saving."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def new_figure(width: float = 5.2, height: float = 3.2) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def steps_axis(axes: Axes, label: str = "env steps") -> None:
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda steps, _: text.count(steps)))
+
+
+def legend_above(figure: Figure, columns: int = 4) -> None:
+    """Outside the axes it hides no data. A label that repeats is listed once."""
+    handles = {}
+    for axes in figure.axes:
+        artists, labels = axes.get_legend_handles_labels()
+        handles |= dict(zip(labels, artists, strict=True))
+    figure.legend(handles.values(), list(handles), loc="outside upper left", ncols=columns)
+
+
+def save(figure: Figure, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=200)
+
+
+def svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()

@@ -1,0 +1,192 @@
+"""One HTML page that needs no network, no script and no other file."""
+
+import base64
+import shlex
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from evosearch.records import RunRecord, StudyRecord
+from evosearch.reporting import animation, figures, plotting, search_figures, summary, text
+from evosearch.reporting.listing import searched_keys, trials_table
+from evosearch.reporting.verdict import (
+    Verdict,
+    has_result,
+    judge,
+    leader,
+    result_of,
+    tally,
+    trial_name,
+)
+from evosearch.results import Result
+
+_SHOWN_TRIALS = 12
+
+
+def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) -> None:
+    """`run_own_code` lets the animation build an env or a policy from the user's own modules."""
+    verdict = judge(study)
+    results = _featured(study, verdict)
+    with plotting.styled():
+        pictures = _search_pictures(study) | _training_pictures(results)
+    if verdict.outcome:
+        pictures |= _animation(verdict.outcome.winner, run_own_code)
+    commands = summary.study_commands(study)
+    if arguments := study.run.tags.get("evosearch.command"):
+        commands = {text.command(*shlex.split(arguments)): "run or resume this search"} | commands
+    _write(
+        "study.html.jinja",
+        path,
+        title=study.name,
+        record=study.run,
+        study=study,
+        verdict=verdict,
+        tally=tally(study),
+        featured=next(iter(results), None),
+        pictures=pictures,
+        top_trials=trials_table(study, study.trials[:_SHOWN_TRIALS]),
+        other_trials=trials_table(study, study.trials[_SHOWN_TRIALS:]),
+        chosen=_chosen_table(study),
+        finalists=_finalists_table(study),
+        settings=_settings_table(study.settings.flat() | _search_settings(study)),
+        commands=commands,
+    )
+
+
+def write_run_report(record: RunRecord, path: Path) -> None:
+    result = result_of(record)
+    with plotting.styled():
+        pictures = _training_pictures({"mean over seeds": result})
+    _write(
+        "run.html.jinja",
+        path,
+        title=record.name,
+        record=record,
+        verdict=Verdict(summary.run_headline(result), summary.run_findings(result)),
+        pictures=pictures | _animation(result, run_own_code=False),
+        repeats=_repeats_table(result),
+        settings=_settings_table(result.settings.flat()),
+        commands=summary.run_commands(record),
+    )
+
+
+def _write(template: str, path: Path, **context: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("evosearch.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template).render(now=datetime.now().astimezone(), **context)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
+
+
+def _featured(study: StudyRecord, verdict: Verdict) -> dict[str, Result]:
+    """The only results that are read, however long the study. The first is the one to beat."""
+    if outcome := verdict.outcome:
+        if outcome.baseline is None or outcome.defaults_won:
+            return {"winner": outcome.winner}
+        return {"winner": outcome.winner, "baseline": outcome.baseline}
+    references = [t for t in study.trials if t.reference and t.state == "complete"]
+    trials = [best, *references] if (best := leader(study)) else []
+    return {trial_name(trial): result_of(trial.run) for trial in trials if has_result(trial.run)}
+
+
+def _data_uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _embed(drawn: dict[str, Figure]) -> dict[str, str]:
+    return {name: _data_uri("svg+xml", plotting.svg(figure)) for name, figure in drawn.items()}
+
+
+def _search_pictures(study: StudyRecord) -> dict[str, str]:
+    if not search_figures.scored_trials(study):
+        return {}
+    drawn = {"history": search_figures.history(study)}
+    if searched_keys(study):
+        drawn["effects"] = search_figures.effects(study)
+    if shares := study.importances():
+        drawn["importances"] = search_figures.importances(shares)
+    if study.search.objective == "pareto":
+        drawn["pareto"] = search_figures.pareto_front(study)
+    return _embed(drawn)
+
+
+def _training_pictures(results: dict[str, Result]) -> dict[str, str]:
+    if not results:
+        return {}
+    first = next(iter(results.values()))
+    drawn = {"curves": figures.learning_curves(results), "gap": figures.held_out_gap(first)}
+    if len(first.test_returns) > 1:
+        drawn["seeds"] = figures.scores_by_seed(results)
+    return _embed(drawn)
+
+
+def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
+    if animation.names_own_code(result) and not run_own_code:
+        return {}
+    picture = animation.animate(result)
+    return {"animation": _data_uri("webp", picture)} if picture else {}
+
+
+def _chosen_table(study: StudyRecord) -> text.Table:
+    """The winning value of each searched key, beside its default and what was tried."""
+    trial = study.selections[-1].trial if study.selections else leader(study)
+    params, defaults = trial.params if trial else {}, study.settings.flat()
+    rows = [
+        [
+            key,
+            text.setting(params[key]) if key in params else search_figures.UNUSED if trial else "",
+            text.setting(defaults.get(key, defaults.get(f"{key}.name", ""))),
+            str(sweep),
+        ]
+        for key, sweep in study.search.space.items()
+    ]
+    return text.Table(["key", "winner" if study.selections else "best", "default", "space"], rows)
+
+
+def _finalists_table(study: StudyRecord) -> text.Table:
+    trials = {str(trial.number): trial for trial in study.trials}
+    rows = [
+        [
+            trial_name(trial),
+            text.score(trial.score),
+            text.score(run.metrics.get("objective")),
+            run.state,
+            text.short_ref(run.run_id),
+        ]
+        for selection in study.selections[-1:]
+        for run in selection.finalists
+        if (trial := trials.get(run.tags.get("evosearch.trial", "")))
+    ]
+    return text.Table(["finalist", "tuning score", "on fresh seeds", "state", "REF"], rows)
+
+
+def _repeats_table(result: Result) -> text.Table:
+    rows = [
+        [
+            str(index),
+            text.score(repeat.validation_return),
+            text.score(repeat.test_return),
+            text.count(repeat.steps),
+            text.duration(repeat.seconds),
+            "saved" if repeat is result.saved_repeat else "",
+        ]
+        for index, repeat in enumerate(result.repeats)
+    ]
+    return text.Table(["repeat", "validation", "test", "steps", "time", ""], rows)
+
+
+def _search_settings(study: StudyRecord) -> dict[str, Any]:
+    """Without the storage URL, which may hold a password."""
+    return {f"search.{k}": value for k, value in study.search.flat().items() if k != "storage"}
+
+
+def _settings_table(flat: dict[str, Any]) -> text.Table:
+    return text.Table(["key", "value"], [[key, text.exact(value)] for key, value in flat.items()])
