@@ -1,5 +1,7 @@
 """The strategy that a section of the settings names."""
 
+import numpy as np
+
 from evosearch.arrays import Floats
 from evosearch.settings.algorithms import DESettings, NESSettings
 from evosearch.strategies.ars import ARS
@@ -21,6 +23,13 @@ REFINERS: dict[str, type[Refiner]] = {
     "ars": ARS,
     "cmaes": CMAES,
 }
+
+
+def scatter(centre: Floats, settings: DESettings, rng: np.random.Generator) -> Floats:
+    """DE's first population. The centre is one of its members, so a good start is never lost."""
+    noise = rng.standard_normal((settings.population_size, centre.size), np.float32)
+    noise[0] = 0
+    return centre + settings.sigma * noise
 
 
 def make_explorer(settings: DESettings, population: Floats, l2_decay: float) -> DE:
