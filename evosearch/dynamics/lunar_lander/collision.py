@@ -1,0 +1,220 @@
+"""The terrain, and where the bodies touch it, by Box2D's rules for an edge and a polygon."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evosearch.dynamics.lunar_lander.bodies import (
+    HEIGHTS,
+    HULL_CENTRE,
+    LEG_HALF_HEIGHT,
+    LEG_HALF_WIDTH,
+    PIXEL,
+    Body,
+)
+from evosearch.dynamics.lunar_lander.plane import (
+    Point,
+    along,
+    dot,
+    length,
+    perpendicular,
+    rotation,
+    scale,
+)
+from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.task import Vector
+
+VERTICES = 11
+SEGMENT_WIDTH = np.float32(2)  # m
+LAST_SEGMENT = np.float32(VERTICES - 2)
+TOUCHING = np.float32(0.02)  # m: shapes this close are in contact
+LEG_REACH = np.float32(0.3)  # m from a leg's centre, beyond which it touches nothing
+HULL_REACH = np.float32(0.75)  # m, likewise
+# A leg's face must beat the ground's by this much to give a contact its normal.
+FACE_RATIO, FACE_MARGIN = np.float32(0.98), np.float32(0.001)
+
+# The right half of the hull, from its centre of mass.
+HULL_BOTTOM, HULL_WAIST, HULL_TOP = (
+    np.complex64(corner * PIXEL - 1j * HULL_CENTRE) for corner in (17 - 10j, 17, 14 + 17j)
+)
+HULL_SHOULDER_NORMAL = np.complex64((17 + 3j) / abs(17 + 3j))
+
+
+class Edge(NamedTuple):
+    """A terrain segment in a body's frame, with its normal towards that body."""
+
+    start: Point
+    end: Point
+    normal: Point
+
+
+class Contact(NamedTuple):
+    """A point, `dot(normal, point) - offset` away from a face.
+
+    One of the two belongs to the leg and is held in its frame, the other to the ground.
+    """
+
+    active: bool
+    on_leg_face: bool
+    normal: Point
+    offset: Number
+    point: Point
+
+
+Foot = tuple[Contact, Contact]
+"""A leg's contacts. The second is active only if the first is."""
+
+
+@jit
+def segment_at(x: Number) -> int:
+    index = x / SEGMENT_WIDTH
+    return np.int32(min(index, LAST_SEGMENT) if index > ZERO else ZERO)  # type: ignore[return-value]
+
+
+@jit
+def _edge(state: Vector, segment: int, body: Body) -> Edge:
+    back = rotation(body.angle).conjugate()
+    start = complex(np.float32(segment) * SEGMENT_WIDTH, state[HEIGHTS + segment])
+    span = complex(SEGMENT_WIDTH, state[HEIGHTS + segment + 1] - start.imag)
+    up = scale(perpendicular(span), ONE / length(span))
+    start -= body.centre
+    normal = up if dot(up, start) < ZERO else -up
+    return Edge(back * start, back * (start + span), back * normal)
+
+
+@jit
+def _beyond(edge: Edge, normal: Point, corner: Point) -> Number:
+    """How far the whole edge lies outside a face through `corner`."""
+    return min(dot(normal, edge.start), dot(normal, edge.end)) - dot(normal, corner)
+
+
+@jit
+def _nearest(a: Number, b: Number) -> Number:
+    """How far the range between `a` and `b` is from zero: negative if it holds zero."""
+    return max(min(a, b), -max(a, b))
+
+
+@jit
+def _leg_gaps(edge: Edge) -> tuple[Number, Number, Number]:
+    """The gap along the ground's normal, and along the leg's two axes."""
+    reach = abs(edge.normal.real) * LEG_HALF_WIDTH + abs(edge.normal.imag) * LEG_HALF_HEIGHT
+    return (
+        -dot(edge.normal, edge.start) - reach,
+        _nearest(edge.start.real, edge.end.real) - LEG_HALF_WIDTH,
+        _nearest(edge.start.imag, edge.end.imag) - LEG_HALF_HEIGHT,
+    )
+
+
+@jit
+def leg_gap(state: Vector, segment: int, leg: Body) -> Number:
+    """The widest gap along any face's normal, which is negative when they overlap."""
+    ground, side, end = _leg_gaps(_edge(state, segment, leg))
+    return max(ground, side, end)
+
+
+@jit
+def _hull_gap(edge: Edge) -> Number:
+    down = complex(abs(edge.normal.real), -edge.normal.imag)
+    reach = max(dot(down, HULL_BOTTOM), dot(down, HULL_WAIST), dot(down, HULL_TOP))
+    return max(
+        -dot(edge.normal, edge.start) - reach,
+        _nearest(edge.start.real, edge.end.real) - HULL_WAIST.real,
+        HULL_BOTTOM.imag - max(edge.start.imag, edge.end.imag),
+        min(edge.start.imag, edge.end.imag) - HULL_TOP.imag,
+        _beyond(edge, HULL_SHOULDER_NORMAL, HULL_WAIST),
+        _beyond(edge, -HULL_SHOULDER_NORMAL.conjugate(), -HULL_WAIST.conjugate()),
+    )
+
+
+@jit
+def hull_gap(state: Vector, hull: Body) -> Number:
+    first, last = (
+        segment_at(hull.centre.real - HULL_REACH),
+        segment_at(hull.centre.real + HULL_REACH),
+    )
+    return min(_hull_gap(_edge(state, first, hull)), _hull_gap(_edge(state, last, hull)))
+
+
+@jit
+def leg_segments(leg: Body) -> tuple[int, int]:
+    """The one or two segments that the leg can touch."""
+    return segment_at(leg.centre.real - LEG_REACH), segment_at(leg.centre.real + LEG_REACH)
+
+
+@jit
+def _trim(a: Point, b: Point, axis: Point, low: Number, high: Number) -> tuple[bool, Point, Point]:
+    """Whether any of the line from `a` to `b` is between two bounds, and the ends of that part."""
+    at_a, at_b = dot(axis, a), dot(axis, b)
+    slope = scale(b - a, ONE / (at_b - at_a))
+    return (
+        (max(at_a, at_b) >= low) & (min(at_a, at_b) <= high),
+        along(a, slope, clip(at_a, low, high) - at_a),
+        along(b, slope, clip(at_b, low, high) - at_b),
+    )
+
+
+@jit
+def _touch_segment(state: Vector, segment: int, leg: Body) -> Foot:
+    """Take the face with the widest gap, and trim the line that faces it to its width."""
+    edge = _edge(state, segment, leg)
+    ground_gap, side_gap, end_gap = _leg_gaps(edge)
+    on_leg_face = max(side_gap, end_gap) > FACE_RATIO * ground_gap + FACE_MARGIN
+    if on_leg_face:
+        a, b = edge.start, edge.end
+        if side_gap > end_gap:
+            normal = complex(np.copysign(ONE, (a + b).real), ZERO)
+            offset, high = LEG_HALF_WIDTH, LEG_HALF_HEIGHT
+        else:
+            normal = complex(ZERO, np.copysign(ONE, (a + b).imag))
+            offset, high = LEG_HALF_HEIGHT, LEG_HALF_WIDTH
+        axis, low = perpendicular(normal), -high
+    else:
+        normal, axis = edge.normal, perpendicular(edge.normal)
+        offset = dot(normal, edge.start)
+        a = -complex(
+            np.copysign(LEG_HALF_WIDTH, normal.real), np.copysign(LEG_HALF_HEIGHT, normal.imag)
+        )
+        b = a.conjugate() if abs(normal.real) > abs(normal.imag) else -a.conjugate()
+        at_start, at_end = dot(axis, edge.start), dot(axis, edge.end)
+        low, high = min(at_start, at_end), max(at_start, at_end)
+
+    near, a, b = _trim(a, b, axis, low, high)
+    near &= max(ground_gap, side_gap, end_gap) <= TOUCHING
+    a, b = (a, b) if dot(normal, a) <= dot(normal, b) else (b, a)
+    a_touches = near & (dot(normal, a) - offset <= TOUCHING)
+    b_touches = near & (dot(normal, b) - offset <= TOUCHING)
+
+    turn = rotation(leg.angle)
+    if on_leg_face:
+        a, b = leg.centre + turn * a, leg.centre + turn * b
+    else:
+        normal = turn * normal
+        offset += dot(normal, leg.centre)
+    return (
+        Contact(a_touches, on_leg_face, normal, offset, a),
+        Contact(b_touches, on_leg_face, normal, offset, b),
+    )
+
+
+@jit
+def touch(state: Vector, leg: Body) -> tuple[Foot, int]:
+    """A leg's contacts, and a bit for each segment touched. Of two segments, the deepest of each."""
+    first, last = leg_segments(leg)
+    on_first, on_last = _touch_segment(state, first, leg), _touch_segment(state, last, leg)
+    segments = np.int32(on_first[0].active << first | on_last[0].active << last)
+    if on_first[0].active & on_last[0].active & (first != last):
+        foot = on_first[0], on_last[0]
+    else:
+        foot = on_first if on_first[0].active else on_last
+    return foot, segments  # type: ignore[return-value]
+
+
+@jit
+def locate(contact: Contact, leg: Body) -> tuple[Point, Point, Number]:
+    """The direction that frees the leg, the point from the leg's centre, and the gap."""
+    turn = rotation(leg.angle)
+    if contact.on_leg_face:
+        normal, point = -(turn * contact.normal), contact.point - leg.centre
+        return normal, point, -dot(normal, point) - contact.offset
+    point = turn * contact.point
+    return contact.normal, point, dot(contact.normal, leg.centre + point) - contact.offset

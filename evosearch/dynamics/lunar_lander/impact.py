@@ -1,0 +1,106 @@
+"""Box2D's time-of-impact pass: a leg that hit the ground goes back to the moment it did."""
+
+import numpy as np
+
+from evosearch.dynamics.lunar_lander.bodies import (
+    ON_GROUND,
+    SEGMENTS,
+    TIME_STEP,
+    Body,
+    coast,
+    load_body,
+    store_body,
+)
+from evosearch.dynamics.lunar_lander.collision import (
+    TOUCHING,
+    leg_gap,
+    leg_segments,
+    touch,
+)
+from evosearch.dynamics.lunar_lander.plane import along
+from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
+from evosearch.dynamics.lunar_lander.velocities import stop_loose_leg
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with
+from evosearch.dynamics.task import Vector
+
+TOLERANCE = SLOP / 4  # m
+ARRIVED_GAP, IMPACT_GAP = SMALLEST_GAP + TOLERANCE, SMALLEST_GAP - TOLERANCE  # m
+LIFT_SHARE = np.float32(0.75)  # of the error, in one pass
+LIFTED_GAP = TOUCHING - np.float32(1.5) * SLOP  # m
+MAX_IMPACTS, MAX_ROOT_STEPS, MAX_LIFTS = 9, 12, 20
+
+
+@jit
+def update_flag(state: Vector, leg: int, segments: int) -> None:
+    """Gymnasium clears a flag when its leg leaves any segment, even if it touches another."""
+    before = np.int32(state[leg + SEGMENTS])
+    if segments != before:
+        state[leg + ON_GROUND] = ZERO if before & ~segments else ONE
+        state[leg + SEGMENTS] = segments
+
+
+@jit
+def _hits(start_gap: Number, end_gap: Number) -> Number:
+    return (start_gap > ZERO) & ((start_gap < ARRIVED_GAP) | (end_gap < IMPACT_GAP))
+
+
+@jit
+def hits_ground(state: Vector, start: Body, end: Body) -> Number:
+    first, last = leg_segments(end)
+    on_first = _hits(leg_gap(state, first, start), leg_gap(state, first, end))
+    return on_first | _hits(leg_gap(state, last, start), leg_gap(state, last, end))
+
+
+@jit
+def _between(start: Body, end: Body, share: Number) -> Body:
+    centre = along(start.centre, end.centre - start.centre, share)
+    return Body(centre, start.angle + (end.angle - start.angle) * share, end.velocity, end.spin)
+
+
+@jit
+def _moment_of_impact(state: Vector, segment: int, start: Body, end: Body) -> Number:
+    """As a share of the way from `start` to `end`: one if there is none."""
+    early, early_gap = ZERO, leg_gap(state, segment, start)
+    late, late_gap = ONE, leg_gap(state, segment, end)
+    if not _hits(early_gap, late_gap):
+        return ONE
+    if early_gap < ARRIVED_GAP:
+        return ZERO
+    # Bisection and the secant rule take turns, so that the root is the one Box2D accepts.
+    for attempt in range(MAX_ROOT_STEPS):
+        share = (SMALLEST_GAP - early_gap) / (late_gap - early_gap) if attempt % 2 else HALF
+        moment = early + (late - early) * share
+        gap = leg_gap(state, segment, _between(start, end, moment))
+        if abs(gap - SMALLEST_GAP) < TOLERANCE:
+            return moment
+        if gap > SMALLEST_GAP:
+            early, early_gap = moment, gap
+        else:
+            late, late_gap = moment, gap
+    return early
+
+
+@jit_with(forceinline=False)
+def replay_impacts(state: Vector, leg: int, start: Body) -> None:
+    """Stop the leg, alone, wherever it met the ground between `start` and where it is now."""
+    end, seconds = load_body(state, leg), TIME_STEP
+    for _ in range(MAX_IMPACTS):
+        first, last = leg_segments(end)
+        moment = ONE
+        for segment in range(first, last + 1):
+            moment = min(moment, _moment_of_impact(state, np.int32(segment), start, end))
+        if moment == ONE:
+            break
+        start = _between(start, end, moment)
+        foot, segments = touch(state, start)
+        if not segments:
+            break
+        update_flag(state, leg, segments)
+        for _ in range(MAX_LIFTS):
+            start, gap = lift_leg(start, foot, LIFT_SHARE)
+            if gap >= LIFTED_GAP:
+                break
+        start = stop_loose_leg(start, foot)
+        seconds *= ONE - moment
+        end = coast(start, seconds)
+    store_body(state, leg, end)

@@ -1,0 +1,98 @@
+"""Box2D's position correction, which moves bodies out of the ground and back on their hinges."""
+
+import numpy as np
+
+from evosearch.dynamics.lunar_lander.bodies import (
+    LEFT,
+    PER_HULL_INERTIA,
+    PER_HULL_MASS,
+    PER_LEG_INERTIA,
+    PER_LEG_MASS,
+    RIGHT,
+    Body,
+    Lander,
+    displace,
+    hull_arm,
+    leg_arm,
+    outwards,
+)
+from evosearch.dynamics.lunar_lander.collision import TOUCHING, Contact, Foot, locate
+from evosearch.dynamics.lunar_lander.hinges import MAX_SPREAD, MIN_SPREAD, spread
+from evosearch.dynamics.lunar_lander.plane import cross, dot, solve_symmetric
+from evosearch.dynamics.maths import ZERO, Number, clip, fma, jit
+
+SLOP = np.float32(0.005)  # m: an error that is left alone
+RESTING_GAP = TOUCHING - SLOP  # m
+SMALLEST_GAP = TOUCHING - 3 * SLOP  # m: correction goes on while a leg is closer than this
+MAX_LIFT = np.float32(0.2)  # m in one pass
+LIFT_SHARE = np.float32(0.2)  # of the error, in one pass
+ANGULAR_SLOP, MAX_TURN = np.float32(np.radians(2)), np.float32(np.radians(8))
+HULL_SHARE = PER_HULL_INERTIA / (PER_HULL_INERTIA + PER_LEG_INERTIA)  # of a turn between the two
+LEG_SHARE = 1 - HULL_SHARE
+MAX_PASSES = 60
+
+
+@jit
+def _lift_contact(body: Body, contact: Contact, share: Number) -> tuple[Body, Number]:
+    if not contact.active:
+        return body, TOUCHING
+    normal, point, gap = locate(contact, body)
+    lever = cross(point, normal)
+    lift = clip(share * (RESTING_GAP - gap), ZERO, MAX_LIFT)
+    impulse = lift / fma(PER_LEG_INERTIA * lever, lever, PER_LEG_MASS)
+    return displace(body, normal, PER_LEG_MASS * impulse, PER_LEG_INERTIA * lever * impulse), gap
+
+
+@jit
+def lift_leg(body: Body, foot: Foot, share: Number) -> tuple[Body, Number]:
+    """Move a leg part of the way out of the ground. Also gives the smallest gap it had."""
+    body, first = _lift_contact(body, foot[0], share)
+    body, second = _lift_contact(body, foot[1], share)
+    return body, min(first, second)
+
+
+@jit
+def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body, Body, bool]:
+    """Turn a leg back from the stop that it began the step at, then close its hinge."""
+    now = spread(hull, body, leg)
+    inside = MIN_SPREAD - now if old_spread <= MIN_SPREAD else ZERO
+    outside = now - MAX_SPREAD if old_spread >= MAX_SPREAD else ZERO
+    turn = outwards(leg) * (
+        clip(inside - ANGULAR_SLOP, ZERO, MAX_TURN) - clip(outside - ANGULAR_SLOP, ZERO, MAX_TURN)
+    )
+    hull = Body(hull.centre, fma(-HULL_SHARE, turn, hull.angle), hull.velocity, hull.spin)
+    body = Body(body.centre, fma(LEG_SHARE, turn, body.angle), body.velocity, body.spin)
+
+    a, b = hull_arm(hull), leg_arm(body, leg)
+    error = body.centre - hull.centre + (a - b)
+    per_mass = PER_HULL_MASS + PER_LEG_MASS
+    impulse = solve_symmetric(
+        fma(PER_HULL_INERTIA * a.imag, a.imag, fma(PER_LEG_INERTIA * b.imag, b.imag, per_mass)),
+        -fma(PER_HULL_INERTIA * a.real, a.imag, PER_LEG_INERTIA * b.real * b.imag),
+        fma(PER_HULL_INERTIA * a.real, a.real, fma(PER_LEG_INERTIA * b.real, b.real, per_mass)),
+        error,
+    )
+    return (
+        displace(hull, impulse, PER_HULL_MASS, -PER_HULL_INERTIA * cross(a, impulse)),
+        displace(body, impulse, -PER_LEG_MASS, PER_LEG_INERTIA * cross(b, impulse)),
+        (dot(error, error) <= SLOP * SLOP) & (max(inside, outside) <= ANGULAR_SLOP),
+    )
+
+
+@jit
+def correct_positions(
+    lander: Lander, old: Lander, feet: tuple[Foot, Foot], thorough: bool
+) -> tuple[Lander, bool]:
+    """Also says whether the errors were within tolerance. The order is Box2D's: left, then right."""
+    hull, right, left = lander
+    right_spread, left_spread = spread(old.hull, old.right, RIGHT), spread(old.hull, old.left, LEFT)
+    passes = 0
+    while True:
+        left, left_gap = lift_leg(left, feet[0], LIFT_SHARE)
+        right, right_gap = lift_leg(right, feet[1], LIFT_SHARE)
+        hull, left, left_joined = _rejoin(hull, left, LEFT, left_spread)
+        hull, right, right_joined = _rejoin(hull, right, RIGHT, right_spread)
+        solved = (min(left_gap, right_gap) >= SMALLEST_GAP) & left_joined & right_joined
+        passes += 1
+        if not thorough or solved or passes == MAX_PASSES:
+            return Lander(hull, right, left), solved

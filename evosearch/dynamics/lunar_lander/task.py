@@ -1,0 +1,180 @@
+"""LunarLander-v3: the start of an episode, its observations, actions and rewards."""
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from evosearch.dynamics.lunar_lander.bodies import (
+    ANGLE,
+    CRASHED,
+    FUEL,
+    HEIGHTS,
+    HULL,
+    HULL_CENTRE,
+    HULL_GAP,
+    LEFT,
+    LEG_DOWN,
+    LEG_OUT,
+    ON_GROUND,
+    PIXEL,
+    POTENTIAL,
+    REST_TIME,
+    RIGHT,
+    TIME_STEP,
+    TURBULENCE_PHASE,
+    WIND_PHASE,
+    X,
+    hull_arm,
+    load_body,
+    outwards,
+    store_point,
+)
+from evosearch.dynamics.lunar_lander.collision import VERTICES
+from evosearch.dynamics.lunar_lander.forces import apply_weather, fire_engines, push_hull
+from evosearch.dynamics.lunar_lander.hinges import SPREAD_AT_ZERO
+from evosearch.dynamics.lunar_lander.plane import length
+from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with, uniform
+from evosearch.dynamics.task import Task, Vector
+from evosearch.errors import UserError
+
+STATE_SIZE = HEIGHTS + VERTICES
+HALF_WIDTH, HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m, of the world
+START_HEIGHT = 2 * HALF_HEIGHT  # m
+PAD_HEIGHT = HALF_HEIGHT / 2  # m
+PAD_FIRST, PAD_LAST = 3, 7  # the vertices that are level before smoothing
+SMOOTHING = np.float32(0.33)  # the weight of each of three neighbouring heights
+MAX_KICK = 1000 * TIME_STEP  # N s
+PHASE_RANGE = np.float32(9999)  # steps
+SPIN_SCALE = 20 * TIME_STEP  # s
+# The draws of a reset, in Gymnasium's order.
+HEIGHT_DRAWS = VERTICES + 1
+KICK_X, KICK_Y, WIND_DRAW, TURBULENCE_DRAW, RESET_DRAWS = range(HEIGHT_DRAWS, HEIGHT_DRAWS + 5)
+
+FIRE_LEFT, FIRE_MAIN, FIRE_RIGHT = np.float32(1), np.float32(2), np.float32(3)
+ERROR_COST, LEG_BONUS, FINAL_REWARD = np.float32(100), np.float32(10), np.float32(100)
+
+
+@jit
+def _sense(state: Vector) -> tuple[Number, ...]:
+    hull = load_body(state, HULL)
+    hinge = hull.centre - hull_arm(hull)
+    return (
+        (hinge.real - HALF_WIDTH) / HALF_WIDTH,
+        (hinge.imag - (PAD_HEIGHT + LEG_DOWN)) / HALF_HEIGHT,
+        hull.velocity.real * (HALF_WIDTH * TIME_STEP),
+        hull.velocity.imag * (HALF_HEIGHT * TIME_STEP),
+        hull.angle,
+        hull.spin * SPIN_SCALE,
+        state[RIGHT + ON_GROUND],
+        state[LEFT + ON_GROUND],
+    )
+
+
+@jit
+def observe(state: Vector, observation: Vector) -> None:
+    sensed = _sense(state)
+    for index in range(len(sensed)):
+        observation[index] = sensed[index]
+
+
+@jit
+def prepare_discrete(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
+    side = np.float32(action[0] == FIRE_RIGHT) - np.float32(action[0] == FIRE_LEFT)
+    fire_engines(state, np.float32(action[0] == FIRE_MAIN), side, draws)
+    apply_weather(state, parameters)
+    return not advance(state, False)
+
+
+@jit
+def prepare_continuous(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
+    # Neither engine runs below half throttle.
+    main = HALF * (action[0] + ONE) if action[0] > ZERO else ZERO
+    fire_engines(state, main, action[1] if abs(action[1]) > HALF else ZERO, draws)
+    apply_weather(state, parameters)
+    return not advance(state, False)
+
+
+@jit_with(forceinline=False)
+def resolve(state: Vector, parameters: Vector) -> None:
+    advance(state, True)
+
+
+@jit
+def _score(state: Vector) -> tuple[Number, Number]:
+    x, y, speed_x, speed_y, angle, _, right, left = _sense(state)
+    error = length(complex(x, y)) + length(complex(speed_x, speed_y)) + abs(angle)
+    potential = LEG_BONUS * (right + left) - ERROR_COST * error
+    reward = potential - state[POTENTIAL] - state[FUEL]
+    state[POTENTIAL] = potential
+    lost = (state[CRASHED] != ZERO) | (abs(x) >= ONE)
+    landed = state[REST_TIME] >= TIME_TO_SLEEP
+    return FINAL_REWARD if landed else -FINAL_REWARD if lost else reward, landed | lost
+
+
+@jit
+def step(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> tuple[float, bool]:
+    return _score(state)
+
+
+@jit
+def _rough_height(draws: Vector, vertex: int) -> Number:
+    return PAD_HEIGHT if PAD_FIRST <= vertex <= PAD_LAST else HALF_HEIGHT * draws[vertex]
+
+
+@jit
+def _phase(draw: Number) -> Number:
+    return np.floor(uniform(draw, -PHASE_RANGE, PHASE_RANGE))
+
+
+@jit_with(forceinline=False)
+def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
+    for field in range(HEIGHTS):
+        state[field] = ZERO
+    before = _rough_height(draws, HEIGHT_DRAWS - 1)
+    for vertex in range(VERTICES):
+        here = _rough_height(draws, vertex)
+        state[HEIGHTS + vertex] = SMOOTHING * (before + here + _rough_height(draws, vertex + 1))
+        before = here
+
+    store_point(state, HULL + X, complex(HALF_WIDTH, START_HEIGHT + HULL_CENTRE))
+    state[HULL_GAP] = HALF_HEIGHT
+    # The legs start off their hinges, and the first step snaps them on.
+    for leg in (RIGHT, LEFT):
+        store_point(state, leg + X, complex(HALF_WIDTH + outwards(leg) * LEG_OUT, START_HEIGHT))
+        state[leg + ANGLE] = -outwards(leg) * SPREAD_AT_ZERO
+    kick_x = uniform(draws[KICK_X], -MAX_KICK, MAX_KICK)
+    push_hull(state, complex(kick_x, uniform(draws[KICK_Y], -MAX_KICK, MAX_KICK)), ZERO)
+    state[WIND_PHASE] = _phase(draws[WIND_DRAW])
+    state[TURBULENCE_PHASE] = _phase(draws[TURBULENCE_DRAW])
+
+    apply_weather(state, parameters)
+    resolve(state, parameters)
+    _score(state)
+
+
+def make_task(
+    continuous: bool = False,
+    gravity: float = -10.0,
+    enable_wind: bool = False,
+    wind_power: float = 15.0,
+    turbulence_power: float = 1.5,
+) -> Task:
+    """Takes Gymnasium's arguments. Only `continuous` changes what is compiled."""
+    if not -12 < gravity < 0:
+        raise UserError(f"env.kwargs.gravity is {gravity}: use a number between -12 and 0.")
+    high = np.array([2.5, 2.5, 10, 10, 2 * np.pi, 10, 1, 1], np.float32)
+    low = np.array([*-high[:6], 0, 0], np.float32)
+    return Task(
+        observation_space=Box(low, high),
+        action_space=Box(-1, 1, (2,), np.float32) if continuous else Discrete(4),
+        max_episode_steps=1000,
+        state_size=STATE_SIZE,
+        reset=reset,
+        observe=observe,
+        step=step,
+        reset_draws=RESET_DRAWS,
+        step_draws=2,
+        parameters=(gravity, wind_power, turbulence_power) if enable_wind else (gravity, 0.0, 0.0),
+        prepare=prepare_continuous if continuous else prepare_discrete,
+        resolve=resolve,
+    )
