@@ -1,0 +1,92 @@
+"""The compiled back end on the CPU."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from evosearch.dynamics.lanes import Lanes
+from evosearch.dynamics.simd import LANES, lane_array
+from evosearch.dynamics.task import Task
+from evosearch.policies.mlp import Mlp
+from evosearch.policies.normaliser import Moments
+from evosearch.rollout.cpu_kernel import LENGTH, MOMENTS, RETURN, build_kernel
+from evosearch.rollout.request import Outcome, Request
+
+_WEIGHTS_IN_CACHE = 128 * 1024
+"""As many as half a megabyte holds. Networks too wide for that play in fewer lanes."""
+
+
+class CpuDriver:
+    def __init__(self, task: Task, mlp: Mlp, workers: int) -> None:
+        self._lanes, self._mlp = Lanes(task), mlp
+        self._kernel = build_kernel(self._lanes)
+        self._lane_count = min(max(_WEIGHTS_IN_CACHE // mlp.size, 1), LANES)
+        self._workspaces = [self._new_workspace() for _ in range(workers)]
+        self._threads = ThreadPoolExecutor(workers)
+
+    def run(self, requests: Sequence[Request]) -> list[Outcome]:
+        return [self._play(request) for request in requests]
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _new_workspace(self) -> tuple[Any, ...]:
+        """One thread's memory and the network's shape: the kernel's leading arguments."""
+        mlp = self._mlp
+        return (
+            *self._lanes.new_arrays(),
+            lane_array(2, np.int64),
+            lane_array(MOMENTS + 2 * mlp.sizes[0], np.float64),
+            lane_array(sum(mlp.sizes), np.float32),
+            lane_array(mlp.size if self._lane_count == LANES else 0, np.float32),
+            np.zeros(sum(mlp.sizes), np.float32),
+            np.array(mlp.sizes, np.int64),
+            mlp.activation == "relu",
+            self._lane_count,
+        )
+
+    def _play(self, request: Request) -> Outcome:
+        episodes, observations = len(request.seeds), self._mlp.sizes[0]
+        self._check(request)
+        results = np.empty((episodes, MOMENTS + 2 * observations * request.measure))
+        tickets = np.zeros(1, np.int64)
+        job = (
+            np.ascontiguousarray(request.weights, np.float32),
+            np.ascontiguousarray(request.members, np.int64),
+            np.ascontiguousarray(request.seeds, np.int64),
+            np.ascontiguousarray(request.normaliser.mean, np.float32),
+            np.ascontiguousarray(request.normaliser.scale, np.float32),
+            request.max_steps,
+            tickets,
+            results,
+        )
+        own, *others = self._workspaces[: max(-(-episodes // self._lane_count), 1)]
+        helpers = [self._threads.submit(self._kernel, *workspace, *job) for workspace in others]
+        try:
+            self._kernel(*own, *job)
+        finally:
+            for helper in helpers:
+                if not helper.cancel():  # One that has not woken yet has nothing left to play.
+                    helper.result()
+        for scratch, *_ in (own, *others):
+            self._lanes.check_indices(scratch)
+
+        lengths, moments = results[:, LENGTH].astype(np.int64), None
+        if request.measure:  # Summed in the episodes' order, whichever thread played them.
+            total, squares = results[:, MOMENTS:].sum(axis=0).reshape(2, observations)
+            moments = Moments(float(lengths.sum()), total, squares)
+        return Outcome(results[:, RETURN].copy(), lengths, moments)
+
+    def _check(self, request: Request) -> None:
+        """The kernel trusts its arguments."""
+        members, normaliser = request.members, request.normaliser
+        if (
+            request.weights.shape[1:] != (self._mlp.size,)
+            or members.shape != request.seeds.shape
+            or not normaliser.mean.shape == normaliser.scale.shape == (self._mlp.sizes[0],)
+            or members.min(initial=0) < 0
+            or members.max(initial=-1) >= len(request.weights)
+        ):
+            raise ValueError("The request's arrays do not fit the network or each other.")

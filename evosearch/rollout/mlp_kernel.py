@@ -1,0 +1,114 @@
+"""An MLP's forward pass, for any sizes without recompiling.
+
+`neurons` holds every layer's values, one layer after another, the inputs first.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from evosearch.arrays import Floats, Integers
+from evosearch.dynamics.cache import compile_cached
+from evosearch.dynamics.maths import ZERO, Number, jit, jit_with, tanh
+from evosearch.dynamics.simd import each_lane, fma_rows, load_row, store_row
+from evosearch.policies.mlp import Mlp
+
+
+def read_only(dtype: Any, dimensions: int = 1) -> Any:
+    """The Numba type of a contiguous array that is only read. A writable one passes too."""
+    return types.Array(dtype, dimensions, "C", readonly=True)
+
+
+@jit
+def _relu(x: Number) -> Number:
+    return ZERO if x < ZERO else x
+
+
+@jit
+def _activate_lane(lane: int, neurons: Floats, row: int, relu: bool) -> None:
+    x = neurons[np.uintp(row), lane]
+    neurons[np.uintp(row), lane] = _relu(x) if relu else tanh(x)
+
+
+@jit
+def forward_lanes(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -> None:
+    """One network in each lane: both arrays are (rows, LANES)."""
+    weight, source = 0, 0
+    for layer in range(1, len(sizes)):
+        inputs, outputs = sizes[layer - 1], sizes[layer]
+        bias, target = weight + inputs * outputs, source + inputs
+        in_fours = outputs & ~3
+        # Four sums at once share each load of an input, and hide the latency of an addition.
+        for out in range(0, in_fours, 4):
+            a, b = load_row(weights, bias + out), load_row(weights, bias + out + 1)
+            c, d = load_row(weights, bias + out + 2), load_row(weights, bias + out + 3)
+            for i in range(inputs):
+                x, row = load_row(neurons, source + i), weight + out * inputs + i
+                a = fma_rows(load_row(weights, row), x, a)
+                b = fma_rows(load_row(weights, row + inputs), x, b)
+                c = fma_rows(load_row(weights, row + 2 * inputs), x, c)
+                d = fma_rows(load_row(weights, row + 3 * inputs), x, d)
+            store_row(neurons, target + out, a)
+            store_row(neurons, target + out + 1, b)
+            store_row(neurons, target + out + 2, c)
+            store_row(neurons, target + out + 3, d)
+        for out in range(in_fours, outputs):
+            a = load_row(weights, bias + out)
+            for i in range(inputs):
+                x = load_row(neurons, source + i)
+                a = fma_rows(load_row(weights, weight + out * inputs + i), x, a)
+            store_row(neurons, target + out, a)
+        if layer < len(sizes) - 1:
+            for row in range(target, target + outputs):
+                each_lane(_activate_lane, neurons, row, relu)
+        weight, source = bias + outputs, target
+
+
+@jit_with(fastmath={"reassoc", "contract"})
+def _dot(a: Floats, a_start: int, b: Floats, b_start: int, length: int) -> Number:
+    total = ZERO
+    for i in range(length):  # An unsigned index needs no test for counting from the end.
+        total += a[np.uintp(a_start + i)] * b[np.uintp(b_start + i)]
+    return total
+
+
+@jit
+def forward_one(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -> None:
+    """One network, read in place and vectorised along each neuron's inputs: both arrays are flat."""
+    weight, source = 0, 0
+    for layer in range(1, len(sizes)):
+        inputs, outputs = sizes[layer - 1], sizes[layer]
+        bias, target = weight + inputs * outputs, source + inputs
+        for out in range(outputs):
+            total = _dot(weights, weight + out * inputs, neurons, source, inputs)
+            neurons[target + out] = weights[bias + out] + total
+        if layer < len(sizes) - 1:
+            for out in range(outputs):
+                x = neurons[np.uintp(target + out)]
+                neurons[np.uintp(target + out)] = _relu(x) if relu else tanh(x)
+        weight, source = bias + outputs, target
+
+
+def forward_each(weights: Floats, members: Integers, inputs: Floats, mlp: Mlp) -> Floats:
+    """The outputs of `weights[members[i]]` for `inputs[i]`. No row's bits depend on the others."""
+    neurons = np.empty((len(inputs), sum(mlp.sizes)), np.float32)
+    neurons[:, : mlp.sizes[0]] = inputs
+    _each_kernel()(weights, members, np.array(mlp.sizes), mlp.activation == "relu", neurons)
+    return neurons[:, -mlp.sizes[-1] :]
+
+
+@cache
+def _each_kernel() -> Callable[..., Any]:
+    def forward(
+        weights: Floats, members: Integers, sizes: Integers, relu: bool, neurons: Floats
+    ) -> None:
+        for row in range(len(neurons)):
+            forward_one(weights[members[row]], sizes, relu, neurons[row])
+
+    integers, population = read_only(types.int64), read_only(types.float32, 2)
+    return compile_cached(
+        forward, population, integers, integers, types.boolean, types.float32[:, ::1]
+    )
