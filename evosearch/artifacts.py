@@ -15,6 +15,7 @@ FORMAT = 1
 """Raised whenever stored data changes in a way that older versions would misread."""
 
 CONFIG = "config.yaml"
+MODEL = "model"
 POLICY = "policy.safetensors"
 REPEATS = "repeats.json"
 START = "start.safetensors"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mlflow import MlflowClient, MlflowException
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag, ViewType
 from mlflow.store.entities import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -71,6 +71,13 @@ class Client:
             run = self.mlflow.create_run(self._experiment(tags[fields.ENV]), tags=tags)
         return str(run.info.run_id)
 
+    def tag_experiment(self, name: str, key: str, value: str) -> str:
+        """Gives the experiment's id."""
+        with self.errors():
+            experiment_id = self._experiment(name)
+            self.mlflow.set_experiment_tag(experiment_id, key, value)
+        return experiment_id
+
     def _experiment(self, name: str) -> str:
         experiment = self.mlflow.get_experiment_by_name(name)
         if experiment is None:
@@ -85,7 +92,7 @@ class Client:
                     raise
         artifacts.check_format(int(experiment.tags.get(fields.FORMAT, 0)), f"Experiment {name}")
         if experiment.lifecycle_stage == "deleted":
-            log.warning("Restoring the deleted MLflow experiment %s, to log this run in it.", name)
+            log.warning("Restoring the deleted MLflow experiment %s, which is in use again.", name)
             self.mlflow.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
@@ -101,6 +108,8 @@ class Client:
                 _copy_files(files, self._database.artifacts(run_id))
             elif any(files.iterdir()):
                 self.mlflow.log_artifacts(run_id, str(files))
+            if (files / artifacts.MODEL).is_dir() and not run.outputs.model_outputs:
+                self._list_model(run, files / artifacts.MODEL)
             self.mlflow.log_batch(
                 run_id,
                 _metrics(change, run),
@@ -115,8 +124,16 @@ class Client:
             self.mlflow.set_terminated(run_id, _STATUS[change.state])
             self.mlflow.set_tag(run_id, fields.STATE, change.state)
 
+    def _list_model(self, run: Run, folder: Path) -> None:
+        """A model among a run's artifacts loads, but the UI and the registry do not see it."""
+        run_id = run.info.run_id
+        model = self.mlflow.create_logged_model(run.info.experiment_id, "policy", run_id)
+        self.mlflow.log_model_artifacts(model.model_id, str(folder))
+        self.mlflow.finalize_logged_model(model.model_id, "READY")
+        self.mlflow.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
+
     def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
-        clauses = [f"tags.`{fields.ROLE}` IS NOT NULL", *tag_clauses(tags)]
+        clauses = [f"tags.`{fields.ROLE}` IS NOT NULL", *_tag_clauses(tags)]
         clauses += [f"attributes.run_id LIKE '{prefix}%'"] if prefix else []
         view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
         with self.errors():
@@ -144,7 +161,7 @@ class Client:
             return Path(self.mlflow.download_artifacts(run_id, "", target))
 
 
-def tag_clauses(tags: Mapping[str, str]) -> list[str]:
+def _tag_clauses(tags: Mapping[str, str]) -> list[str]:
     """MLflow's filters cannot escape a quote, so only harmless text goes into one."""
     return [
         f"tags.`{key}` = '{value}'"

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -159,7 +160,7 @@ class Store:
         self._outbox.post(change, partial(artifacts.write_result, result))
 
     def attach(self, run_id: str, path: Path) -> None:
-        """Adds a file or a folder to the run's artifacts, in place of one of the same name."""
+        """Adds a file or a folder to the run's artifacts. Files of the same name are replaced."""
         copy = shutil.copytree if path.is_dir() else shutil.copyfile
         self._outbox.post(Change(_checked(run_id)), lambda files: copy(path, files / path.name))
 
@@ -167,7 +168,11 @@ class Store:
         """Stores the policy as an MLflow model, or says why it cannot be one."""
         from evosearch.tracking.model import write_model
 
-        self._outbox.post(Change(_checked(run_id)), partial(write_model, policy))
+        with disk_errors("the temporary folder"), tempfile.TemporaryDirectory() as scratch:
+            model = Path(scratch, artifacts.MODEL)
+            write_model(policy, model)
+            if model.exists():
+                self.attach(run_id, model)
 
     def get(self, run_id: str) -> RunRecord:
         """Also gives a run that was deleted in the UI."""
