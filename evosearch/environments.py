@@ -1,7 +1,6 @@
 """Making the env that the settings name, and learning what it is like."""
 
 import copy
-import dataclasses
 import importlib.util
 import inspect
 import logging
@@ -68,6 +67,11 @@ def describe(env: EnvSettings) -> EnvInfo:
     return _described[key][1]
 
 
+def forget_descriptions() -> None:
+    """For when the same names come to stand for other code."""
+    _described.clear()
+
+
 def make_env(env: EnvSettings, render_mode: str | None = None) -> Env:
     """The env with its wrappers and a time limit. One that cannot render ignores `render_mode`."""
     return _complete(_create(env, render_mode), env)
@@ -100,10 +104,8 @@ def without_bookkeeping(env: Env) -> Env:
 
 def registration(env: EnvSettings) -> EnvSpec | None:
     """What `env.id` stands for in this process; None for a factory."""
-    if env.factory is not None:
+    if not env.id:
         return None
-    if env.id is None:
-        raise UserError("No env is set. Set env.id or env.factory.")
     module, _, name = env.id.rpartition(":")
     if module:
         find(module, "env.id")
@@ -132,7 +134,7 @@ def _create(env: EnvSettings, render_mode: str | None) -> Env | Task:
         creator = _entry_point(spec)
     if render_mode and _takes(creator, "render_mode"):
         kwargs["render_mode"] = render_mode
-    check_arguments(creator, 0, (spec.kwargs if spec else {}) | kwargs, "env.kwargs")
+    check_arguments(creator, (), (spec.kwargs if spec else {}) | kwargs, "env.kwargs")
     try:
         if spec is None:
             return creator(**kwargs)  # type: ignore[no-any-return]
@@ -174,16 +176,14 @@ def _complete(made: Env | Task, settings: EnvSettings) -> Env:
         from evosearch.dynamics.env import TaskEnv  # imports numba
 
         limit = limit or made.max_episode_steps
-        made = TaskEnv(dataclasses.replace(made, max_episode_steps=limit))
+        made = TaskEnv(made, limit)
     env = _checked(made, "env.factory", "a gymnasium.Env or a Task")
     if limit:
         env = TimeLimit(without_bookkeeping(env), limit)
     for index, options in enumerate(copy.deepcopy(settings.wrappers)):
         key = f"env.wrappers[{index}]"
-        if "_target_" not in options:
-            raise UserError(f"{key} needs a _target_, such as gymnasium.wrappers.ClipReward.")
         wrapper = resolve(options.pop("_target_"), key)
-        check_arguments(wrapper, 1, options, key)
+        check_arguments(wrapper, ("env",), options, key)
         env = _checked(wrapper(env, **options), key, "a gymnasium.Env")
     return env if time_limit(env) else _Cap(env, STEP_CAP)
 

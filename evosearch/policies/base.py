@@ -40,13 +40,9 @@ class Network(ABC):
         if (theirs, saved.weights.shape) != (ours, (self.size,)):
             raise UserError(
                 f"The saved policy ({theirs}, {saved.weights.size} weights) does not fit this run "
-                f"({ours}, {self.size} weights). Use the env and policy settings it was trained with."
+                f"({ours}, {self.size} weights). Use the env and policy it was trained with."
             )
         return saved.weights.copy(), saved.normaliser
-
-
-def hidden_sizes(settings: PolicySettings) -> list[int]:
-    return [] if settings.name == "linear" else settings.hidden
 
 
 def _outline(settings: PolicySettings, observation_space: Space, action_space: Space) -> str:
@@ -55,7 +51,7 @@ def _outline(settings: PolicySettings, observation_space: Space, action_space: S
     if kind == "gru":
         kind = f"gru {settings.hidden}"
     elif kind != "module":
-        hidden = hidden_sizes(settings)
+        hidden = settings.hidden
         kind = f"{settings.activation} mlp {hidden}" if hidden else "linear"
     outputs = f"{flatdim(action_space)} {type(action_space).__name__} outputs"
     return f"{kind}, {flatdim(observation_space)} inputs, {outputs}"

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evosearch.errors import UserError
@@ -48,15 +48,18 @@ def name_of(target: Target) -> str:
 
 
 def check_arguments(
-    function: Callable[..., Any], count: int, kwargs: Mapping[str, Any], key: str
+    function: Callable[..., Any], positional: Sequence[str], kwargs: Mapping[str, Any], key: str
 ) -> None:
-    """Refuse a call with `count` positional arguments and `kwargs` that cannot bind."""
+    """Refuse a call that cannot bind. `positional` names the arguments that evosearch gives."""
     signature = inspect.signature(function)
     try:
-        signature.bind(*range(count), **kwargs)
+        signature.bind(*positional, **kwargs)
     except TypeError as error:
-        takes = ", ".join(signature.parameters) or "no arguments"
-        raise UserError(f"{key}: {error}. {name_of(function)} takes {takes}.") from error
+        takes = ", ".join(signature.parameters)
+        given = ", ".join([*positional, *(f"{name}=..." for name in kwargs)])
+        raise UserError(
+            f"{key}: {error}. {name_of(function)} takes ({takes}), and would be given ({given})."
+        ) from error
 
 
 def _raised_by_imported_code(error: BaseException) -> bool:

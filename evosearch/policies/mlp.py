@@ -6,7 +6,7 @@ import numpy as np
 
 from evosearch import seeds
 from evosearch.arrays import Floats
-from evosearch.policies.base import Network, hidden_sizes
+from evosearch.policies.base import Network
 from evosearch.policies.spaces import Space
 from evosearch.settings.run import PolicySettings
 
@@ -18,7 +18,7 @@ class Mlp(Network):
         self, settings: PolicySettings, observation_space: Space, action_space: Space
     ) -> None:
         super().__init__(settings, observation_space, action_space)
-        self.sizes = (self.observation_size, *hidden_sizes(settings), self.output_size)
+        self.sizes = (self.observation_size, *settings.hidden, self.output_size)
         self.activation = settings.activation
         self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 

@@ -13,9 +13,9 @@ from safetensors.numpy import save
 
 from evosearch.arrays import Floats
 from evosearch.errors import UserError
-from evosearch.policies.imports import name_of
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.spaces import Space, from_json, to_json
+from evosearch.settings.keys import plain
 from evosearch.settings.run import PolicySettings
 
 _FORMAT = 1
@@ -47,12 +47,12 @@ class SavedPolicy:
     def write(self, path: str | Path) -> None:
         description = {
             "format": _FORMAT,
-            "policy": self.settings.model_dump(),
+            "policy": self.settings.tree(),
             "observation_space": to_json(self.observation_space),
             "action_space": to_json(self.action_space),
             "seed": self.seed,
         }
-        metadata = {"evosearch": json.dumps(description, default=_plain)}
+        metadata = {"evosearch": json.dumps(plain(description))}
         Path(path).write_bytes(save(self._tensors(), metadata))
 
     @classmethod
@@ -87,7 +87,3 @@ class SavedPolicy:
             **{_FROZEN + name: tensor for name, tensor in self.frozen.items()},
         }
         return {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-
-
-def _plain(value: Any) -> Any:
-    return name_of(value) if callable(value) else np.asarray(value).tolist()

@@ -1,0 +1,87 @@
+"""A trained policy as a torch module, from raw observations to legal actions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import flatten
+from torch import Tensor, nn
+
+from evosearch.policies.actions import Decoder
+from evosearch.policies.layers import perceptron
+from evosearch.policies.mlp import Mlp
+from evosearch.policies.module import ModuleNetwork
+from evosearch.policies.network import build_network
+from evosearch.policies.saved import SavedPolicy
+from evosearch.policies.scorer import Scorer, seeded
+from evosearch.policies.spaces import SHAPED
+
+
+class Policy(nn.Module):
+    """`act` and `reset` play one episode at a time. Calling the module decides a whole batch."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, scorer: Scorer, saved: SavedPolicy) -> None:
+        super().__init__()
+        self.scorer = scorer
+        self.observation_space = saved.observation_space
+        self.action_space = saved.action_space
+        self.recurrent = scorer.recurrent
+        self.register_buffer("mean", torch.tensor(saved.normaliser.mean))
+        self.register_buffer("scale", torch.tensor(saved.normaliser.scale))
+        self._decoder = Decoder(saved.action_space)
+        self.eval().reset()
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self.scorer.reset()
+        self._memory: Tensor | None = None
+
+    def act(self, observation: Any) -> Any:
+        """The action for one observation as the env gave it, ready for `env.step`."""
+        flat = np.asarray(flatten(self.observation_space, observation), np.float32)
+        with torch.no_grad():
+            scores, self._memory = self._score(torch.from_numpy(flat)[None], self._memory)
+        return self._decoder.for_envs(scores.detach().numpy())[0]
+
+    def forward(self, observations: Tensor, memory: Tensor | None = None) -> Any:
+        """Actions for a batch of raw observations, or `(actions, memory)` when given `memory`.
+
+        Observations that are not arrays go through `gymnasium.spaces.flatten` first. A recurrent
+        policy starts from `initial_memory(batch)`.
+        """
+        scores, next_memory = self._score(observations, memory)
+        actions = self._decoder(scores.detach(), torch)
+        return actions if memory is None else (actions, next_memory)
+
+    def initial_memory(self, batch: int) -> Tensor:
+        return self.scorer.initial_memory(batch)
+
+    def example_inputs(self, batch: int = 2) -> tuple[Tensor, ...]:
+        """Arguments of `forward`, for torch.export. The first axis of each is the batch."""
+        space = self.observation_space
+        shape = space.shape if isinstance(space, SHAPED) else self.mean.shape
+        observations = torch.zeros(batch, *shape)
+        return (observations, self.initial_memory(batch)) if self.recurrent else (observations,)
+
+    def _score(self, observations: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
+        batch = observations.shape[0]
+        flat = torch.as_tensor(observations).reshape(batch, self.mean.shape[0]).float()
+        memory = self.initial_memory(batch) if memory is None else memory
+        return self.scorer((flat - self.mean) * self.scale, memory)  # type: ignore[no-any-return]
+
+
+def to_module(saved: SavedPolicy) -> Policy:
+    """For `policy=module` this imports and calls the `_target_` that the policy names."""
+    network = build_network(saved.settings, saved.observation_space, saved.action_space, saved.seed)
+    weights, _ = network.load(saved)
+    if isinstance(network, ModuleNetwork):
+        scorer = network.scorer()
+    else:
+        assert isinstance(network, Mlp)
+        with seeded(0):
+            scorer = Scorer(perceptron(network.sizes, network.activation))
+    scorer.assign(weights)
+    return Policy(scorer, saved)
