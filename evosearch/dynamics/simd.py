@@ -27,6 +27,10 @@ def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _AccessGroup(ir.MDValue):  # type: ignore[misc]
+    """A metadata node that equals no other."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     def descr(self, buffer: list[str]) -> None:
         buffer.append("distinct !{}\n")
 
