@@ -7,6 +7,7 @@ import math
 from PIL import Image
 
 from evosearch import video
+from evosearch.environments import describe
 from evosearch.results import Result
 from evosearch.seeds import derive
 
@@ -27,17 +28,19 @@ def names_own_code(result: Result) -> bool:
 def animate(result: Result) -> bytes | None:
     """The start of one episode as WebP, or None where the env does not render."""
     env = result.settings.env
-    limit = min(env.max_episode_steps or _MOST_STEPS, _MOST_STEPS)
     seed = derive(result.settings.seed, "animation")
     try:
-        frames = video.frames(env.replace({"max_episode_steps": limit}), result.policy, seed)
+        steps = min(describe(env).max_steps, _MOST_STEPS)
+        stride = math.ceil(steps / _MOST_FRAMES)
+        frames = video.frames(
+            env.replace({"max_episode_steps": steps}), result.policy, seed, stride
+        )
     except Exception as error:  # A broken renderer must not cost a finished search its report.
         _log.warning("The report has no animation: %s", error)
         return None
     if not frames:
         return None
-    stride = math.ceil(len(frames) / _MOST_FRAMES)
-    first, *rest = pictures = [Image.fromarray(frame) for frame in frames[::stride]]
+    first, *rest = pictures = [Image.fromarray(frame) for frame in frames]
     for picture in pictures:
         picture.thumbnail(_SIZE, Image.Resampling.BILINEAR)
     buffer = io.BytesIO()

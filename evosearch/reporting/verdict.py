@@ -118,6 +118,8 @@ def _before_selection(study: StudyRecord) -> Verdict:
 
 
 def _against_defaults(outcome: Outcome) -> str:
+    if outcome.defaults_won and not outcome.selection.finalists:
+        return "The defaults won unopposed: no trial with other settings was a finalist."
     if outcome.defaults_won:
         return "The defaults won: no trial beat them when retrained on fresh seeds."
     if outcome.baseline is None:
