@@ -52,6 +52,9 @@ class TrialRecord:
     reference: str | None
     """`defaults`, `DE alone` or `NES alone`, for a reference trial."""
     run: RunRecord
+    steps_to_threshold: float | None = None
+    """Only under the Pareto objective, where `score` is the return."""
+    on_front: bool = False
 
 
 @dataclass(frozen=True)

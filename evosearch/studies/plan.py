@@ -1,0 +1,196 @@
+"""Everything about a search that is known before it starts. All refusals happen here."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+from evosearch import experiment, provenance, runs, seeds
+from evosearch.config.compose import Recipe
+from evosearch.config.overrides import GROUPS, parse
+from evosearch.errors import UserError
+from evosearch.policies.saved import SavedPolicy
+from evosearch.settings.keys import flatten, plain
+from evosearch.settings.run import Settings
+from evosearch.settings.search import SearchSettings
+from evosearch.studies.reading import read_study
+from evosearch.studies.samplers import Params, grid_points
+from evosearch.studies.space import Space, read_space
+from evosearch.tracking.store import Store
+
+_CHANGES_THE_TASK = "a trial would win by changing the task or how it is scored"
+_UNSEARCHABLE = {
+    **dict.fromkeys(("env", "budget", "repeats", "validation", "test"), _CHANGES_THE_TASK),
+    **dict.fromkeys(("experiment", "init"), _CHANGES_THE_TASK),
+    **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
+}
+_WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage")
+_REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Settings that are tried before the sampler is asked."""
+
+    params: Params
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    recipe: Recipe
+    settings: Settings
+    search: SearchSettings
+    space: Space
+    queue: tuple[Queued, ...]
+    start: SavedPolicy | None
+    identity: dict[str, Any]
+    """All that affects results."""
+
+    def trial_settings(self, params: Params) -> Settings:
+        """Plain settings: a trial reproduces with no knowledge of its study."""
+        settings = self.recipe.settings(params)
+        budget = {
+            f"budget.{unit}": max(1, round(amount * self.search.trial_share))
+            for unit, amount in settings.budget
+            if amount is not None
+        }
+        return settings.replace({**budget, "seed": seeds.derive(settings.seed, "tuning")})
+
+
+def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
+    settings, search = recipe.settings(), recipe.search()
+    if search is None:
+        raise UserError("A search needs a space to search: add search=hybrid.")
+    if search.objective == "pareto":
+        _check_pareto(settings, search)
+    pins = _pins(recipe)
+    space = _space(recipe, search, sweeps, pins)
+    backend = experiment.check(settings)
+    start = runs.load_start(store, settings)
+
+    wishes = [
+        *_references(settings, pins),
+        *_enqueued(recipe, search, pins),
+        *_inherited(store, search, pins),
+    ]
+    queue = _distinct(recipe, space, wishes)
+    if search.sampler == "grid":
+        points = map(Queued, grid_points(space, settings.seed))
+        queue = _distinct(recipe, space, chain(wishes, points))
+    queued = tuple(islice(queue, max(search.trials, len(wishes))))
+    total = min(search.trials, len(queued)) if search.sampler == "grid" else search.trials
+    search = search.model_copy(update={"space": space.texts, "trials": total})
+
+    identity = identity_of(settings, backend, start) | {
+        f"search.{key}": value for key, value in search.flat().items() if key not in _WITHOUT_EFFECT
+    }
+    name = search.name or f"{settings.env.name}-{digest(identity)}"
+    return Plan(name, recipe, settings, search, space, queued, start, identity)
+
+
+def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> dict[str, Any]:
+    return settings.flat() | {
+        "workers": None,
+        "backend": backend,
+        "init": start.sha256 if start else None,
+        "your source code": provenance.source_digest(settings),
+        "evosearch's numerics version": experiment.NUMERICS_VERSION,
+    }
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def effective(recipe: Recipe, space: Space, params: Params) -> Params:
+    """The searched and the given keys that have an effect, each with the value that it gets."""
+    settings = recipe.settings(params)
+    flat, unused = settings.flat(), experiment.unused_keys(settings)
+    values = {key: flat[key] for key in space.dimensions if key in flat} | plain(params)
+    return {key: value for key, value in values.items() if key not in unused}
+
+
+def _pins(recipe: Recipe) -> set[str]:
+    return {override.key_or_group for override in parse(recipe.overrides)} | {
+        *recipe.values,
+        *flatten(recipe.values),
+    }
+
+
+def _space(recipe: Recipe, search: SearchSettings, sweeps: Sequence[str], pins: set[str]) -> Space:
+    written = {key: entry for key, entry in flatten(search.space).items() if key not in pins}
+    space = read_space(written, sweeps)
+    if not space.dimensions:
+        raise UserError(
+            "There is nothing to search: every key is pinned, or the space is empty. "
+            "Add a sweep such as 'nes.sigma=interval(0.05,0.5)'."
+        )
+    for dimension in space:
+        for value in dimension.extremes:
+            _check(recipe, {dimension.key: value}, f"search {dimension.key}={dimension.text}")
+    return space
+
+
+def _check(recipe: Recipe, params: Params, purpose: str) -> None:
+    for key in params:
+        if reason := _UNSEARCHABLE.get(key.partition(".")[0]):
+            raise UserError(f"{key} cannot be searched: {reason}. Give it one value.")
+        if key in GROUPS and not isinstance(params[key], str):
+            raise UserError(f"Cannot {purpose}: {key} is a group, so it takes names of options.")
+    try:
+        experiment.check(recipe.settings(params))
+    except UserError as error:
+        raise UserError(f"Cannot {purpose}: {error}") from None
+
+
+def _check_pareto(settings: Settings, search: SearchSettings) -> None:
+    if settings.env.threshold is None:
+        raise UserError("search.objective=pareto counts steps to a threshold: set env.threshold.")
+    if search.sampler == "cmaes":
+        raise UserError("search.sampler=cmaes has one objective. Use tpe or gp for pareto.")
+
+
+def _references(settings: Settings, pins: set[str]) -> Iterator[Queued]:
+    yield Queued({}, "defaults")
+    if "switchover" not in pins:
+        yield from (Queued({"switchover": share}, name) for name, share in _REFERENCES.items())
+
+
+def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+    for params in map(flatten, search.enqueue):
+        if pinned := pins & params.keys():
+            raise UserError(
+                f"search.enqueue sets {min(pinned)}, which is pinned. Drop one of them."
+            )
+        _check(recipe, params, "use search.enqueue")
+        yield Queued(params)
+
+
+def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+    """The other study's winner and its best trials."""
+    if search.from_study is None:
+        return
+    study = read_study(store, search.from_study)
+    complete = [trial for trial in study.trials if trial.state == "complete"]
+    if not complete:
+        raise UserError(f"search.from: study '{study.name}' has no complete trial yet.")
+    winners = [selection.trial for selection in study.selections[-1:]]
+    for trial in (*winners, *complete[: search.finalists]):
+        yield Queued(_without(trial.params, pins))
+
+
+def _without(params: Mapping[str, Any], keys: set[str]) -> Params:
+    return {key: value for key, value in params.items() if key not in keys}
+
+
+def _distinct(recipe: Recipe, space: Space, wishes: Iterable[Queued]) -> Iterator[Queued]:
+    seen = set()
+    for wish in wishes:
+        params = effective(recipe, space, wish.params)
+        if (key := json.dumps(params, sort_keys=True)) not in seen:
+            seen.add(key)
+            yield replace(wish, params=params)

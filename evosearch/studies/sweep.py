@@ -1,0 +1,96 @@
+"""What `-m` does: a grid without `search=`, and with it a study for each env and seed."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.types import Override, Sweep, ValueType
+from omegaconf import DictConfig
+
+from evosearch.config.compose import Recipe
+from evosearch.config.overrides import lines_of, parse
+from evosearch.errors import UserError
+from evosearch.reporting import summary
+from evosearch.studies.grid import run_grid
+from evosearch.studies.plan import Plan, make_plan
+from evosearch.studies.search import run_plan
+from evosearch.tracking.store import Store
+
+_ONE_STUDY_EACH = ("env", "seed", "search")
+
+
+def run_sweep(hydra: DictConfig, loader: ConfigLoader, arguments: Sequence[str]) -> None:
+    started = time.monotonic()
+    if (launcher := hydra.runtime.choices["hydra/launcher"]) != "basic":
+        raise UserError(
+            f"hydra/launcher={launcher} is not supported: sweeps run on this machine's cores. "
+            "Leave it out, and set `workers` to choose how many."
+        )
+    overrides = parse(arguments)
+    for override in overrides:
+        override.config_loader = loader  # glob() lists a group's options
+    sweeps = [override for override in overrides if override.is_sweep_override()]
+    base = Recipe.from_hydra(hydra, lines_of(o for o in overrides if not o.is_sweep_override()))
+    if hydra.runtime.choices.get("search") or any(o.key_or_group == "search" for o in sweeps):
+        plans = list(_plans(base, sweeps))  # all are checked before the first one starts
+        _run_studies(plans, started, ["-m", *arguments])
+    else:
+        _run_grid(base, sweeps)
+
+
+def _points(base: Recipe, sweeps: Sequence[Override]) -> Iterator[tuple[Sequence[str], Recipe]]:
+    axes = []
+    for sweep in sweeps:
+        if sweep.is_interval_sweep():
+            raise UserError(
+                f"{sweep.input_line} is a range to search, which a grid cannot list. "
+                "Give values (a,b,c), or add search=custom to search only your own sweeps."
+            )
+        if isinstance(value := sweep.value(), Sweep) and value.tags:
+            raise UserError(f"{sweep.input_line}: a list of values takes no tags.")
+        axes.append([f"{sweep.get_key_element()}={v}" for v in sweep.sweep_string_iterator()])
+        if not axes[-1]:
+            raise UserError(f"{sweep.input_line} has no values.")
+    for point in product(*map(dict.fromkeys, axes)):
+        yield point, replace(base, overrides=(*base.overrides, *point))
+
+
+def _run_grid(base: Recipe, sweeps: Sequence[Override]) -> None:
+    points = {
+        " ".join(point) or "run": recipe.settings() for point, recipe in _points(base, sweeps)
+    }
+    parent, children = run_grid(points)
+    summary.print_grid(parent, children)
+    if parent.state != "complete":
+        raise UserError(f"{parent.reason} The same command tries those again.")
+
+
+def _plans(base: Recipe, sweeps: Sequence[Override]) -> Iterator[Plan]:
+    store = Store(create=False)
+    searched = [
+        f"{o.key_or_group}=choice({','.join(o.sweep_string_iterator())})"
+        if o.value_type is ValueType.GLOB_CHOICE_SWEEP
+        else str(o.input_line)
+        for o in sweeps
+        if o.key_or_group not in _ONE_STUDY_EACH
+    ]
+    for point, recipe in _points(base, [o for o in sweeps if o.key_or_group in _ONE_STUDY_EACH]):
+        plan = make_plan(store, recipe, searched)
+        if plan.search.name:
+            plan = replace(plan, name="-".join([plan.name, *(p.replace("=", "-") for p in point)]))
+        yield plan
+
+
+def _run_studies(plans: Sequence[Plan], started: float, arguments: Sequence[str]) -> None:
+    """A study that fails does not keep the others from running."""
+    errors = []
+    for plan in plans:
+        try:
+            summary.print_study(run_plan(plan, started, arguments))
+        except UserError as error:
+            errors.append(f"{plan.name}: {error}" if len(plans) > 1 else str(error))
+        started = time.monotonic()
+    if errors:
+        raise UserError("\n".join(errors))

@@ -1,0 +1,12 @@
+"""The tags that tie a sweep's MLflow runs together."""
+
+JOB = "evosearch.job"
+"""Unique among a parent's children: how a resumed sweep finds each run again."""
+INTERRUPTIONS = "evosearch.interruptions"
+IDENTITY = "evosearch.identity"
+COMMAND = "evosearch.command"
+TRIAL = "evosearch.trial"
+PARAMS = "evosearch.params"
+REFERENCE = "evosearch.reference"
+SELECTION = "evosearch.selection"
+"""How many trials had finished when this selection was made."""
