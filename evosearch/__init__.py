@@ -1,1 +1,27 @@
-"""Hyperparameter search for evolutionary reinforcement learning."""
+"""Hyperparameter search for evolutionary reinforcement learning.
+
+The names below load on first use, which keeps `import evosearch` and `--help` instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evosearch.api import Run, Study, load_policy, search, train
+    from evosearch.dynamics.task import Task
+    from evosearch.errors import UserError
+    from evosearch.optimise import maximize
+
+__all__ = ["Run", "Study", "Task", "UserError", "load_policy", "maximize", "search", "train"]
+
+_HOMES = {"Task": "dynamics.task", "UserError": "errors", "maximize": "optimise"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

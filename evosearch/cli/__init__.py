@@ -1,1 +1,1 @@
-"""The evosearch command."""
+"""The command line: thin shells that import what they need only when they run."""

@@ -51,7 +51,7 @@ class Loader(ConfigLoaderImpl):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         self._overrides = parse(overrides)
-        with _current_hydra(), _short_errors():
+        with _current_hydra(), short_errors():
             return super().load_configuration(
                 config_name, lines_of(self._overrides), run_mode, from_shell,
                 validate_sweep_overrides,
@@ -93,7 +93,7 @@ class Loader(ConfigLoaderImpl):
 def to_tree(config: DictConfig) -> dict[str, Any]:
     """The job's config as plain data, with its interpolations resolved."""
     job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    with _short_errors():
+    with short_errors():
         return cast(dict[str, Any], OmegaConf.to_container(job, resolve=True))
 
 
@@ -153,7 +153,7 @@ def _current_hydra() -> Iterator[None]:
 
 
 @contextmanager
-def _short_errors() -> Iterator[None]:
+def short_errors() -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:

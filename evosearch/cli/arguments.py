@@ -1,0 +1,106 @@
+"""What the commands accept, and their help. Nothing heavy may be imported here."""
+
+import argparse
+from pathlib import Path
+
+COMMANDS = {
+    "ui": "open MLflow's UI where the trials are compared",
+    "list": "list studies and runs, or one study's ranked trials",
+    "report": "write one self-contained HTML page",
+    "reproduce": "train again from the stored config, and check the weights",
+    "evaluate": "play a trained policy on fresh episodes in Gymnasium",
+    "compare": "show config differences, curves and an interval on the gap",
+    "export": "write a folder that stands without the store",
+}
+
+_REF = "a run id, a unique prefix of one, a study's name (its winner) or an exported folder"
+_COMMAND_LINES = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+
+HELP = f"""\
+usage: evosearch [-m] [KEY=VALUE ...]
+       evosearch COMMAND ...
+
+Hyperparameter search for evolutionary reinforcement learning.
+
+train and search:
+  evosearch env=lunar_lander seed=3                one training run
+  evosearch -m env=cartpole,acrobot seed=0,1,2     a grid of runs
+  evosearch -m search=hybrid env=lunar_lander      a search, then a fair test of its winner
+  evosearch env.id=my_module:MyEnv-v0              any Gymnasium env
+
+  Results go to mlflow.db and mlruns/ in the working directory.
+  After an interruption, the same command resumes.
+
+commands (each has its own --help):
+{_COMMAND_LINES}
+
+  REF is {_REF}.
+
+options:
+  -m, --multirun           run a grid or, with search=, a search
+  -c, --cfg job            print the config and stop
+  -cd, --config-dir DIR    also look for config files in DIR
+  -cn, --config-name NAME  start from a primary config of your own
+  --hydra-help             list Hydra's other flags
+  --version
+
+config groups:
+"""
+
+
+def help_text() -> str:
+    from importlib.resources import files
+    from textwrap import fill
+
+    groups = sorted(Path(str(files("evosearch.conf"))).glob("[!_]*/"))
+    options = {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in groups}
+    return HELP + "\n".join(
+        fill(
+            ", ".join(names), 96, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14
+        )
+        for group, names in options.items()
+        if len(names) > 1
+    )
+
+
+def command_parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"evosearch {command}", description=COMMANDS[command])
+    add = parser.add_argument
+    if command in ("report", "reproduce", "evaluate", "export"):
+        add("ref", metavar="REF", help=_REF)
+    match command:
+        case "ui":
+            add("ref", metavar="REF", nargs="?", help="a study, a grid or a run")
+            add("--port", type=int, help="5000 by default, or another if that is taken")
+        case "list":
+            add("study", metavar="STUDY", nargs="?", help="a study's name, or a grid's id")
+            parser.set_defaults(format="table")
+            formats = parser.add_mutually_exclusive_group()
+            formats.add_argument("--json", dest="format", action="store_const", const="json")
+            formats.add_argument("--csv", dest="format", action="store_const", const="csv")
+        case "report":
+            add("-o", "--output", type=Path, metavar="FILE", help="report-ID.html by default")
+        case "reproduce":
+            _add_overrides(parser, "with any but workers, a new run is stored instead")
+            parser.epilog = (
+                "exit status: 0 the weights match; 3 they differ, but the score is within the "
+                "stored 95% interval; 1 otherwise"
+            )
+        case "evaluate":
+            _add_overrides(parser, "other conditions, such as +env.kwargs.gravity=-5")
+            add("--episodes", type=int, metavar="N", help="the run's test.episodes by default")
+            add("--video", type=Path, metavar="FILE", help="film the first one, as .mp4 or .gif")
+        case "compare":
+            add("runs", metavar="REF", nargs="+", help="each is compared with the first")
+            add("-o", "--output", type=Path, metavar="FILE", default=Path("compare.png"),
+                help="where the curves go; compare.png by default")  # fmt: skip
+        case "export":
+            add("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    return parser
+
+
+def _add_overrides(parser: argparse.ArgumentParser, purpose: str) -> None:
+    add = parser.add_argument
+    add("overrides", metavar="KEY=VALUE", nargs="*", default=[], help=purpose)
+    add("--trust-source", action="store_true", help="run the code that was stored with the run")
+    add("-cd", "--config-dir", action="append", default=[], metavar="DIR", help="your config files")

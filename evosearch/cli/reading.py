@@ -1,0 +1,66 @@
+"""The commands that only read a store. None of them creates one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evosearch.errors import UserError
+from evosearch.provenance import SOURCE
+from evosearch.reporting import text
+from evosearch.tracking import refs
+from evosearch.tracking.store import Store
+
+if TYPE_CHECKING:
+    from evosearch.reporting.listing import Format
+
+
+def ui(ref: str | None, port: int | None) -> None:
+    from evosearch.tracking.ui import serve
+
+    serve(ref, port)
+
+
+def list_runs(study: str | None, format: "Format") -> None:
+    from evosearch.reporting.listing import print_runs, print_trials
+    from evosearch.studies.reading import read_study
+
+    store = Store(create=False)
+    if study is None:
+        roles = ("study", "grid", "run", "winner", "baseline")
+        runs = [run for role in roles for run in store.find(role=role)]  # type: ignore[arg-type]
+        print_runs(sorted(runs, key=lambda run: run.started), format)
+    elif (record := store.lookup(study)).study is not None:
+        print_trials(read_study(store, record.study), format)
+    else:
+        print_runs(store.find(parent=record.run_id) or [record], format)
+
+
+def report(ref: str, output: Path | None) -> None:
+    from evosearch.reporting.report import write_report, write_run_report
+    from evosearch.studies.reading import read_study
+
+    exported = refs.exported_folder(ref)
+    record = refs.read_record(exported) if exported else Store(create=False).lookup(ref)
+    if record.role == "grid":
+        raise UserError(f"A grid has no report. `{text.command('list', ref)}` shows its runs.")
+    path = output or Path(f"report-{text.short_ref(record.run_id)}.html")
+    if record.role == "study" and record.study is not None:
+        write_report(read_study(Store(create=False), record.study), path)
+    else:
+        write_run_report(record, path)
+    text.say(f"Report: {path.absolute()}")
+
+
+def compare(runs: list[str], output: Path) -> None:
+    from evosearch.reporting.compare import compare
+
+    compare([refs.resolve(ref) for ref in runs], output)
+
+
+def export(ref: str, folder: Path) -> None:
+    from evosearch.export import export
+
+    record = export(ref, folder)
+    trust = ["--trust-source"] if (folder / SOURCE).is_dir() else []
+    text.say(f"Exported {record.run_id} to {folder}\nAnywhere, with no store:")
+    for action in ("evaluate", "reproduce"):
+        text.say(f"  {text.command(action, str(folder), *trust)}", "cyan")

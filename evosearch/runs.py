@@ -1,0 +1,159 @@
+"""One stored training run: checked first, then logged, and resumed if it was interrupted."""
+
+import hashlib
+import json
+import logging
+import shutil
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from evosearch import artifacts, experiment, provenance
+from evosearch.environments import describe
+from evosearch.errors import UserError
+from evosearch.policies.network import build_network
+from evosearch.policies.saved import SavedPolicy
+from evosearch.records import RunRecord
+from evosearch.results import Progress, Result
+from evosearch.settings.run import Settings
+from evosearch.tracking import refs
+from evosearch.tracking.errors import StoreError, disk_errors
+from evosearch.tracking.store import Store
+
+_ATTEMPT = "evosearch.attempt"
+"""The tag that ties a run to its folder of checkpoints."""
+
+log = logging.getLogger(__name__)
+
+
+def load_start(store: Store, settings: Settings) -> SavedPolicy | None:
+    """The policy that `init` names."""
+    return pin_start(store, settings)[1]
+
+
+def pin_start(store: Store, settings: Settings) -> tuple[Settings, SavedPolicy | None]:
+    """As `load_start`, with `init` made a full run id where it named a study or a prefix."""
+    if settings.init is None:
+        return settings, None
+    path = Path(settings.init).expanduser()
+    if folder := refs.exported_folder(path):
+        start = SavedPolicy.read(folder / artifacts.POLICY)
+    elif path.suffix == ".safetensors":
+        start = SavedPolicy.read(path)
+    else:
+        try:
+            origin = store.resolve(settings.init)
+            start = artifacts.read_result(origin.folder()).policy
+        except UserError as error:
+            raise type(error)(f"init takes a REF or a .safetensors file. {error}") from None
+        settings = settings.replace({"init": origin.run_id})
+    env = describe(settings.env)
+    network = build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
+    try:
+        network.load(start)
+    except UserError as error:
+        raise UserError(f"init={settings.init}: {error}") from None
+    return settings, start
+
+
+def plain_run(
+    store: Store,
+    settings: Settings,
+    *,
+    tags: Mapping[str, str] | None = None,
+    start: SavedPolicy | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> tuple[RunRecord, Result]:
+    """`start`, if given, stands for `init`. A store that does not exist yet is made only once
+    the settings have passed their checks."""
+    backend = experiment.check(settings)
+    if start is None:
+        settings, start = pin_start(store, settings)
+    command = _fingerprint(settings, start)
+    store = Store(store.folder)
+    with _claim(store, command) as (checkpoints, run_id):
+        if run_id:
+            log.info("Resuming run %s from its checkpoints, on the %s back end.", run_id, backend)
+            store.reopen(run_id)
+        else:
+            run_id = store.start(
+                settings,
+                "run",
+                f"{settings.env.name} seed {settings.seed}",
+                tags={**(tags or {}), _ATTEMPT: checkpoints.name},
+                start=start,
+            )
+            log.info("Run %s trains on the %s back end.", run_id, backend)
+        with _ending_truthfully(store, run_id, checkpoints):
+            result = experiment.run(
+                settings, start=start, checkpoints=checkpoints, on_progress=on_progress
+            )
+        store.finish(run_id, "complete", result)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    return store.get(run_id), result
+
+
+def _fingerprint(settings: Settings, start: SavedPolicy | None) -> str:
+    """Equal for two commands only if one may go on from the other's checkpoints."""
+    identity = (
+        {key: value for key, value in settings.flat().items() if key != "workers"},
+        start and start.sha256,
+        provenance.source_digest(settings),
+        experiment.NUMERICS_VERSION,
+    )
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def _claim(store: Store, command: str) -> Iterator[tuple[Path, str | None]]:
+    """Locks a folder of checkpoints: an abandoned one of this command, with its run, or a new one.
+
+    The system drops a lock when its process dies, which tells an abandoned run from a live twin.
+    """
+    root = store.files / "unfinished"
+    with disk_errors(root):
+        root.mkdir(exist_ok=True)
+        with FileLock(root / "claiming.lock"):
+            abandoned = _settle_abandoned(store, root)
+            ours = [folder for folder in abandoned if folder.name.startswith(command)]
+            folder = ours[0] if ours else root / f"{command}-{uuid.uuid4().hex}"
+            folder.mkdir(exist_ok=True)
+            held = _lock(folder).acquire()
+    with held:
+        yield folder, abandoned.get(folder)
+
+
+def _settle_abandoned(store: Store, root: Path) -> dict[Path, str]:
+    """Marks runs whose process died as killed, and gives those that can resume, by folder."""
+    abandoned = {}
+    for folder in sorted(path for path in root.iterdir() if path.is_dir()):
+        with suppress(Timeout), _lock(folder):
+            for run in store.find(tags={_ATTEMPT: folder.name}):
+                if run.state == "running":
+                    store.finish(run.run_id, "killed", reason="Its process died.")
+                if run.state in ("running", "killed"):
+                    abandoned[folder] = run.run_id
+    return abandoned
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder / "alive.lock", blocking=False)
+
+
+@contextmanager
+def _ending_truthfully(store: Store, run_id: str, checkpoints: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, MemoryError, OSError, StoreError) as error:
+        # Not the settings' fault, so the checkpoints stay for the same command to go on from.
+        with suppress(StoreError):
+            store.finish(run_id, "killed", reason=str(error) or type(error).__name__)
+        raise
+    except BaseException:
+        store.finish(run_id, "failed", reason=traceback.format_exc())
+        shutil.rmtree(checkpoints, ignore_errors=True)
+        raise
