@@ -63,7 +63,6 @@ def each_lane(typing: Any, body: Any, *arguments: Any) -> Any:
         hints.operands = (
             hints,
             module.add_metadata(["llvm.loop.parallel_accesses", group]),
-            module.add_metadata(["llvm.loop.vectorize.width", ir.IntType(32)(LANES)]),
             module.add_metadata(["llvm.loop.unroll.disable"]),
         )
         latch.terminator.set_metadata("llvm.loop", hints)
