@@ -9,7 +9,7 @@ from evosearch.results import Result
 Curve = list[tuple[int, float]]
 """Pairs of env steps and value."""
 
-MAX_POINTS = 60
+MAX_POINTS = 40
 SCORE = "score"
 """Only complete trials have it, so that sorting on it puts the pruned ones last."""
 

@@ -1,0 +1,229 @@
+"""What the store holds, checked through MLflow's own client."""
+
+import math
+import pickle
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from stored_results import cartpole_settings, log_run, make_result
+
+from evosearch import artifacts
+from evosearch.errors import UserError
+from evosearch.tracking.metrics import MAX_POINTS
+from evosearch.tracking.store import Store
+
+AWKWARD = 'it\'s "é" ` OR 1=1 --%_/../x'
+
+
+def history(store, run_id, name):
+    return [(m.step, m.value) for m in store.client.mlflow.get_metric_history(run_id, name)]
+
+
+def test_a_finished_run_has_its_params_metrics_tags_and_files(store):
+    result = make_result(100)
+    run = store.client.mlflow.get_run(run_id := log_run(store, result))
+
+    assert run.info.status == "FINISHED"
+    assert store.client.mlflow.get_experiment(run.info.experiment_id).name == "cartpole"
+    assert run.data.params.keys() == result.settings.flat().keys()
+    assert run.data.params["env.id"] == "CartPole-v1"
+    assert run.data.metrics == {
+        "train/best": 210,
+        "train/mean": 105,
+        "validation/return": 100,
+        "test/return": 99,
+        "test/saved_return": 104,
+        "env_steps": 2000,
+        "seconds": 1,
+        "steps_per_second": 2000,
+        "repeats": 2,
+    }
+    assert run.data.tags.items() >= {
+        ("evosearch.role", "run"),
+        ("evosearch.state", "complete"),
+        ("evosearch.backend", "compiled"),
+        ("evosearch.weights_sha256", result.policy.sha256),
+        ("evosearch.format", "1"),
+    }
+    listed = {file.path for file in store.client.mlflow.list_artifacts(run_id)}
+    assert listed >= {"config.yaml", "policy.safetensors", "repeats.json", "versions.json"}
+    stored = artifacts.read_result(store.get(run_id).folder())
+    assert (stored.settings, stored.repeats) == (result.settings, result.repeats)
+    assert stored.policy.sha256 == result.policy.sha256
+
+
+def test_long_curves_are_thinned_and_end_on_the_chosen_policies(store):
+    run_id = log_run(store, make_result(100, generations=1000))
+    curve = sorted(history(store, run_id, "train/mean"))
+    assert len(curve) == MAX_POINTS
+    assert [value for _, value in curve] == pytest.approx([105 * s / 1e5 for s, _ in curve])
+    assert max(history(store, run_id, "validation/return")) == (100_001, 100)
+
+
+def test_finishing_again_doubles_nothing_and_takes_newer_values(store):
+    result = make_result()
+    run_id = log_run(store, result)
+    before = {name: history(store, run_id, name) for name in store.get(run_id).metrics}
+    store.finish(run_id, "complete", make_result(changes={"workers": 3}))
+    assert {name: history(store, run_id, name) for name in before} == before
+    for best in (5, 3):
+        store.finish(run_id, "complete", metrics={"best": best})
+        assert store.get(run_id).metrics["best"] == best
+
+
+def test_a_rerun_keeps_its_run_and_drops_the_old_reason(store):
+    run_id = store.start(cartpole_settings(), "trial", "trial 0")
+    store.finish(run_id, "killed", reason="Ctrl-C")
+    assert store.get(run_id).reason == "Ctrl-C"
+    assert store.client.mlflow.get_run(run_id).info.status == "KILLED"
+    store.reopen(run_id)
+    assert (store.get(run_id).state, store.get(run_id).reason) == ("running", None)
+    assert store.client.mlflow.get_run(run_id).info.status == "RUNNING"
+
+
+def test_sorting_on_score_puts_pruned_trials_last(store):
+    for level, state in [(10, "complete"), (500, "pruned"), (30, "complete")]:
+        log_run(store, make_result(level), "trial", str(level), state)
+    runs = store.client.mlflow.search_runs(["1"], order_by=["metrics.score DESC"])
+    assert [run.info.run_name for run in runs] == ["30", "10", "500"]
+
+
+def test_odd_keys_long_values_and_quotes_survive(store):
+    kwargs = {"a[0]": 1, "a(0)": 2, "../up": 3, "k" * 300: 4, "long": "x" * 9000 + "end"}
+    result = make_result(changes={"env.kwargs": kwargs, "env.name": AWKWARD})
+    run_id = log_run(store, result, name=AWKWARD, study=AWKWARD)
+    log_run(store, result, study="other")
+
+    (record,) = store.find(study=AWKWARD)
+    assert (record.run_id, record.name, record.env) == (run_id, AWKWARD, AWKWARD)
+    assert len([key for key in record.params if key.startswith("env.kwargs")]) == len(kwargs)
+    assert record.params["env.kwargs.long"].endswith("xend")
+    assert artifacts.read_settings(record.folder()).env.kwargs == kwargs
+    assert {path.name for path in store.files.iterdir()} <= {"runs", "pending"}
+    with pytest.raises(UserError, match="not a run id"):
+        store.finish("../../x", "failed")
+
+
+def test_reading_sqlite_directly_gives_what_mlflow_gives(store):
+    parent = store.start(cartpole_settings(), "study", AWKWARD, study=AWKWARD)
+    ids = [log_run(store, make_result(i), "trial", parent=parent, study=AWKWARD) for i in range(3)]
+    store.client.mlflow.create_run("1", run_name="not ours")
+    store.client.mlflow.delete_run(ids[0])
+    for tags, prefix, deleted, count in [
+        ({}, "", False, 3),
+        ({}, "", True, 4),
+        ({"evosearch.study": AWKWARD, "evosearch.role": "trial"}, "", False, 2),
+        ({"evosearch.study": "it's"}, "", False, 0),
+        ({}, ids[1][:8], False, 1),
+    ]:
+        direct = store.database.find(tags, prefix, deleted)
+        assert len(direct) == count
+        assert direct == store.client.find(tags, prefix, deleted)
+    store.finish(parent, "complete", metrics={"odd": math.nan})
+    assert math.isnan(store.get(parent).metrics["odd"])
+
+
+def test_find_goes_past_a_thousand_runs(store):
+    run_id = store.start(cartpole_settings(), "trial", "trial")
+    with closing(sqlite3.connect("mlflow.db")) as connection, connection:
+        for number in range(1010):
+            for table, columns in [
+                (
+                    "runs",
+                    "start_time, status, lifecycle_stage, artifact_uri, experiment_id, user_id",
+                ),
+                ("tags", "key, value"),
+            ]:
+                connection.execute(
+                    f"INSERT INTO {table} (run_uuid, {columns}) "
+                    f"SELECT ?, {columns} FROM {table} WHERE run_uuid = ?",
+                    (f"{number:032x}", run_id),
+                )
+    assert len(store.find(role="trial")) == len(store.client.find({}, "", False)) == 1011
+    with pytest.raises(UserError, match="Give more"):
+        store.resolve("0000")
+
+
+def test_a_ref_is_an_id_a_prefix_or_a_study(store):
+    result = make_result()
+    parent = store.start(result.settings, "study", "night", study="night")
+    with pytest.raises(UserError, match="no winner yet"):
+        store.resolve("night")
+    first, second, _ = (
+        log_run(store, result, "winner", state=state, parent=parent, study="night")
+        for state in ("complete", "complete", "killed")
+    )
+    assert store.resolve("night").run_id == store.resolve(parent).run_id == second
+    assert store.resolve(first[:8]).run_id == first
+    for unknown in ("day", "", "%", "f" * 32):
+        with pytest.raises(UserError, match="evosearch list"):
+            store.resolve(unknown)
+
+
+def test_what_was_deleted_in_the_ui_can_be_logged_to_again(store):
+    result = make_result()
+    running = store.start(result.settings, "run", "first")
+    store.client.mlflow.delete_run(running)
+    store.finish(running, "complete", result)
+    assert [record.state for record in store.find()] == ["complete"]
+    store.client.mlflow.delete_experiment("1")
+    assert store.find() == []
+    assert store.get(log_run(store, result)).env == "cartpole"
+    assert len(store.client.mlflow.search_experiments()) == 2
+
+
+def test_data_of_a_newer_format_is_refused(store):
+    record = store.get(log_run(store, make_result()))
+    repeats = record.folder() / "repeats.json"
+    repeats.write_text(repeats.read_text().replace('"format": 1', '"format": 2'))
+    store.client.mlflow.set_tag(record.run_id, "evosearch.format", "2")
+    store.client.mlflow.set_experiment_tag("1", "evosearch.format", "2")
+    for use in (
+        store.find,
+        lambda: artifacts.read_result(record.folder()),
+        lambda: store.start(cartpole_settings(), "run", "next"),
+    ):
+        with pytest.raises(UserError, match="newer evosearch"):
+            use()
+
+
+def test_passwords_are_stored_nowhere(store, tmp_path):
+    url = "postgresql://ada:s3cr/et@db.invalid/runs"
+    result = make_result(changes={"env.kwargs": {"source": url}})
+    run_id = store.start(result.settings, "study", url, tags={"at": url}, params={"storage": url})
+    store.finish(run_id, "failed", result, reason=f"cannot reach {url}")
+    (tmp_path / "search.yaml").write_text(f"storage: {url}\n")
+    store.attach(run_id, tmp_path / "search.yaml")
+
+    assert store.get(run_id).params["storage"] == "postgresql://ada:***@db.invalid/runs"
+    assert (store.get(run_id).folder() / "search.yaml").exists()
+    assert not [p for p in store.folder.rglob("*") if p.is_file() and b"s3cr" in p.read_bytes()]
+
+
+def test_a_store_in_use_can_be_sent_to_a_worker(store):
+    run_id = store.start(cartpole_settings(), "run", "sent")
+    pickle.loads(pickle.dumps(store)).finish(run_id, "failed")
+    assert store.get(run_id).state == "failed"
+
+
+def test_reading_creates_nothing(tmp_path):
+    store = Store(tmp_path, create=False)
+    assert store.find() == []
+    with pytest.raises(UserError, match="there is no store"):
+        store.resolve("abc")
+    assert not any(tmp_path.iterdir())
+
+
+def test_reading_imports_nothing_heavy_and_telemetry_is_off_by_then(store):
+    run_id = log_run(store, make_result())
+    program = (
+        "import os, sys; os.environ.pop('MLFLOW_DISABLE_TELEMETRY')\n"
+        "from evosearch.tracking import refs\n"
+        f"print(refs.resolve('{run_id}').state, os.environ['MLFLOW_DISABLE_TELEMETRY'])\n"
+        "print({'mlflow', 'torch', 'numba', 'optuna'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert output.split() == ["complete", "true", "set()"]
