@@ -17,7 +17,7 @@ from evosearch.dynamics.lunar_lander.bodies import (
     outwards,
 )
 from evosearch.dynamics.lunar_lander.collision import TOUCHING, Contact, Foot, locate
-from evosearch.dynamics.lunar_lander.hinges import MAX_SPREAD, MIN_SPREAD, spread
+from evosearch.dynamics.lunar_lander.motors import MAX_SPREAD, MIN_SPREAD, spread
 from evosearch.dynamics.lunar_lander.plane import cross, dot, solve_symmetric
 from evosearch.dynamics.maths import ZERO, Number, clip, fma, jit
 

@@ -13,7 +13,9 @@ from evosearch.dynamics.lunar_lander.bodies import (
     HULL_GAP,
     LEFT,
     LEG_DOWN,
+    LEG_MASS,
     LEG_OUT,
+    TURNING,
     ON_GROUND,
     PIXEL,
     POTENTIAL,
@@ -24,14 +26,15 @@ from evosearch.dynamics.lunar_lander.bodies import (
     WIND_PHASE,
     X,
     hull_arm,
+    leg_arm,
     load_body,
     outwards,
     store_point,
 )
 from evosearch.dynamics.lunar_lander.collision import VERTICES
-from evosearch.dynamics.lunar_lander.forces import apply_weather, fire_engines, push_hull
-from evosearch.dynamics.lunar_lander.hinges import SPREAD_AT_ZERO
-from evosearch.dynamics.lunar_lander.plane import length
+from evosearch.dynamics.lunar_lander.forces import GRAVITY, apply_weather, fire_engines, push_hull
+from evosearch.dynamics.lunar_lander.motors import SPREAD_AT_ZERO
+from evosearch.dynamics.lunar_lander.plane import cross, length, scale
 from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with, uniform
 from evosearch.dynamics.task import Task, Vector
@@ -149,6 +152,11 @@ def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
 
     apply_weather(state, parameters)
     resolve(state, parameters)
+    # The motors start by undoing the jolt that brought the legs up to the hull's speed.
+    for leg in (RIGHT, LEFT):
+        body = load_body(state, leg)
+        jolt = scale(body.velocity - complex(ZERO, TIME_STEP * parameters[GRAVITY]), LEG_MASS)
+        state[leg + TURNING] = outwards(leg) * cross(leg_arm(body, leg), jolt)
     _score(state)
 
 

@@ -15,20 +15,18 @@ from evosearch.dynamics.lunar_lander.bodies import (
     leg_arm,
 )
 from evosearch.dynamics.lunar_lander.collision import Contact, Foot, locate
-from evosearch.dynamics.lunar_lander.hinges import (
+from evosearch.dynamics.lunar_lander.mechanism import (
     Mobility,
     Speeds,
     Swings,
-    first_drive,
     free_speeds,
     leg_momentum,
     mobility,
     momenta,
-    next_drive,
     respond,
-    spread,
     with_speed,
 )
+from evosearch.dynamics.lunar_lander.motors import Hinge, better_mode, drive, likely_mode
 from evosearch.dynamics.lunar_lander.plane import Point, along, cross, dot, perpendicular
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, fma, jit
 
@@ -145,8 +143,12 @@ def _torque(rows: tuple[Row, Row], impulses: Impulses) -> Number:
 
 @jit
 def solve_velocities(
-    lander: Lander, feet: tuple[Foot, Foot], impulses: tuple[Impulses, Impulses], thorough: bool
-) -> tuple[Lander, tuple[Impulses, Impulses], bool]:
+    lander: Lander,
+    hinges: tuple[Hinge, Hinge],
+    feet: tuple[Foot, Foot],
+    impulses: tuple[Impulses, Impulses],
+    thorough: bool,
+) -> tuple[Lander, tuple[Impulses, Impulses], tuple[Number, Number], bool]:
     """Guess what the hinges do, solve the contacts, and guess again if the guess was wrong.
 
     Pairs are left, then right. Also says whether the result is a solution.
@@ -157,12 +159,12 @@ def solve_velocities(
         perpendicular(hull_arm(hull)), perpendicular(right_arm), perpendicular(left_arm)
     )
     momentum = momenta(lander, swings)
-    right_spread, left_spread = spread(hull, right, RIGHT), spread(hull, left, LEFT)
-    drives = first_drive(right_spread), first_drive(left_spread)
+    modes = likely_mode(hinges[0]), likely_mode(hinges[1])
     guesses = 0
     while True:
-        m = mobility(swings, drives[0], drives[1])
-        speeds = free_speeds(m, swings, momentum, drives[0], drives[1])
+        left_drive, right_drive = drive(hinges[0], modes[0]), drive(hinges[1], modes[1])
+        m = mobility(swings, right_drive, left_drive)
+        speeds = free_speeds(m, swings, momentum, right_drive, left_drive)
         left_rows = _rows(feet[0], left, LEFT, left_arm, m)
         right_rows = _rows(feet[1], right, RIGHT, right_arm, m)
         speeds = _apply(left_rows[1], _apply(left_rows[0], speeds, impulses[0][0]), impulses[0][1])
@@ -186,13 +188,13 @@ def solve_velocities(
         left_gain = leg_momentum(speeds.hinge, speeds.left, swings.left) - momentum.left
         right_impulse = right_gain - _torque(right_rows, impulses[1])
         left_impulse = _torque(left_rows, impulses[0]) - left_gain
-        guessed = drives
-        drives = (
-            next_drive(drives[0], right_spread, speeds.right - speeds.hull, right_impulse),
-            next_drive(drives[1], left_spread, speeds.hull - speeds.left, left_impulse),
+        guessed = modes
+        modes = (
+            better_mode(hinges[0], modes[0], speeds.hull - speeds.left, left_impulse),
+            better_mode(hinges[1], modes[1], speeds.right - speeds.hull, right_impulse),
         )
         guesses += 1
-        if not thorough or drives == guessed or guesses == MAX_DRIVE_CHANGES:
+        if not thorough or modes == guessed or guesses == MAX_DRIVE_CHANGES:
             break
 
     lander = Lander(
@@ -200,7 +202,7 @@ def solve_velocities(
         with_speed(right, speeds.hinge, speeds.right, swings.right),
         with_speed(left, speeds.hinge, speeds.left, swings.left),
     )
-    return lander, impulses, (drives == guessed) & (change < SETTLED)
+    return lander, impulses, (left_impulse, right_impulse), (modes == guessed) & (change < SETTLED)
 
 
 @jit

@@ -8,9 +8,11 @@ from evosearch.dynamics.lunar_lander.bodies import (
     HULL_GAP,
     IMPULSES,
     LEFT,
+    MOTOR,
     REST_TIME,
     RIGHT,
     TIME_STEP,
+    TURNING,
     Body,
     Lander,
     coast,
@@ -26,10 +28,19 @@ from evosearch.dynamics.lunar_lander.impact import (
     replay_impacts,
     update_flag,
 )
+from evosearch.dynamics.lunar_lander.motors import (
+    DAMPING_IN_AIR,
+    DAMPING_ON_GROUND,
+    Hinge,
+    MIN_SPREAD,
+    MAX_IMPULSE,
+    wind_up,
+    spread,
+)
 from evosearch.dynamics.lunar_lander.plane import dot
 from evosearch.dynamics.lunar_lander.positions import correct_positions
 from evosearch.dynamics.lunar_lander.velocities import Impulses, solve_velocities
-from evosearch.dynamics.maths import ONE, ZERO, Number, jit
+from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
 from evosearch.dynamics.task import Vector
 
 STILL_SPEED = np.float32(0.01)  # m/s
@@ -50,6 +61,15 @@ def _on_one_point(foot: Foot) -> Foot:
     """Known at compile time to have no second contact, so no code is generated for one."""
     first = foot[0]
     return first, Contact(False, first.on_leg_face, first.normal, first.offset, first.point)
+
+
+@jit
+def _hinge(state: Vector, leg: int, hull: Body, body: Body, foot: Foot) -> Hinge:
+    damping = DAMPING_ON_GROUND if foot[0].active else DAMPING_IN_AIR
+    angle = spread(hull, body, leg)
+    # Off the stop, the motor at once takes over what the stop gave.
+    motor = state[leg + MOTOR] if angle <= MIN_SPREAD else state[leg + TURNING]
+    return Hinge(angle, clip(motor, -MAX_IMPULSE, MAX_IMPULSE), damping)
 
 
 @jit
@@ -82,7 +102,13 @@ def advance(state: Vector, thorough: bool) -> Number:
     feet = left_foot, right_foot
 
     impulses = _load_impulses(state, LEFT), _load_impulses(state, RIGHT)
-    (hull, right, left), impulses, settled = solve_velocities(old, feet, impulses, thorough)
+    hinges = (
+        _hinge(state, LEFT, old.hull, old.left, left_foot),
+        _hinge(state, RIGHT, old.hull, old.right, right_foot),
+    )
+    (hull, right, left), impulses, turning, settled = solve_velocities(
+        old, hinges, feet, impulses, thorough
+    )
     moved = Lander(coast(hull, TIME_STEP), coast(right, TIME_STEP), coast(left, TIME_STEP))
     (hull, right, left), corrected = correct_positions(moved, old, feet, thorough)
     left_hits, right_hits = hits_ground(state, old.left, left), hits_ground(state, old.right, right)
@@ -93,6 +119,8 @@ def advance(state: Vector, thorough: bool) -> Number:
     store_body(state, HULL, hull)
     _store_leg(state, RIGHT, right, impulses[1], right_segments)
     _store_leg(state, LEFT, left, impulses[0], left_segments)
+    state[LEFT + TURNING], state[LEFT + MOTOR] = turning[0], wind_up(hinges[0], turning[0])
+    state[RIGHT + TURNING], state[RIGHT + MOTOR] = turning[1], wind_up(hinges[1], turning[1])
     # A touch is noticed when the next step starts, but an impact at once.
     state[CRASHED] = ONE if (state[HULL_GAP] <= TOUCHING) | (gap < IMPACT_GAP) else ZERO
     state[HULL_GAP] = gap

@@ -1,11 +1,6 @@
-"""The hinged bodies as one mechanism: five speeds, and a motor and two stops on each leg.
-
-Box2D iterates over the hinges 180 times a step. Here they are eliminated, so they hold exactly.
-"""
+"""The three bodies as one mechanism with five speeds, so that the hinges hold exactly."""
 
 from typing import NamedTuple
-
-import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
     HULL_HINGE_INERTIA,
@@ -14,19 +9,14 @@ from evosearch.dynamics.lunar_lander.bodies import (
     LEG_HINGE_INERTIA,
     LEG_INERTIA,
     LEG_MASS,
-    TIME_STEP,
     Body,
     Lander,
-    outwards,
 )
+from evosearch.dynamics.lunar_lander.motors import Drive
 from evosearch.dynamics.lunar_lander.plane import Point, along, dot, scale, solve_symmetric
 from evosearch.dynamics.maths import ONE, ZERO, Number, fma, jit
 
 TOTAL_MASS = HULL_MASS + 2 * LEG_MASS  # kg
-SPREAD_AT_ZERO = np.float32(0.05)  # rad: the spread of a leg that is parallel to the hull
-MIN_SPREAD, MAX_SPREAD = np.float32(0.4), np.float32(0.9)  # rad: the stops
-MOTOR_RATE = np.float32(-0.3)  # rad/s: the motors pull the legs in
-MOTOR_IMPULSE = 40 * TIME_STEP  # N m s: the most that a motor gives in one step
 
 
 class Speeds(NamedTuple):
@@ -46,50 +36,14 @@ class Swings(NamedTuple):
     left: Point
 
 
-class Drive(NamedTuple):
-    """A hinge either holds its leg to a rate of spread, or gives way against a known impulse."""
-
-    holds: bool
-    rate: Number
-    impulse: Number
-
-
 class Mobility(NamedTuple):
-    """The inverse of the mass matrix, in factors. A leg that is held counts as part of the hull."""
+    """The inverse of the mass matrix, in factors. The hull carries a leg as far as it grips it."""
 
-    right_held: Number
-    left_held: Number
+    right_grip: Number
+    left_grip: Number
     per_inertia: tuple[Number, Number, Number]
     coupling: tuple[Point, Point, Point]
     per_mass: tuple[Point, Point]
-
-
-@jit
-def spread(hull: Body, body: Body, leg: int) -> Number:
-    return fma(outwards(leg), body.angle - hull.angle, SPREAD_AT_ZERO)
-
-
-@jit
-def first_drive(spread: Number) -> Drive:
-    """What a hinge does unless it is overloaded."""
-    return Drive(True, ZERO if spread <= MIN_SPREAD else MOTOR_RATE, ZERO)
-
-
-@jit
-def next_drive(drive: Drive, spread: Number, rate: Number, impulse: Number) -> Drive:
-    """The same drive if the rate and impulse that came of it are possible, or else the next to try."""
-    usual = first_drive(spread)
-    if not drive.holds:
-        if (rate - usual.rate) * drive.impulse > ZERO:
-            return usual
-        return Drive(True, ZERO, ZERO) if (spread >= MAX_SPREAD) & (rate > ZERO) else drive
-    if drive.rate != usual.rate:  # against the outer stop
-        gives_way = impulse > -MOTOR_IMPULSE
-        return Drive(False, ZERO, -MOTOR_IMPULSE) if gives_way else drive
-    if impulse < -MOTOR_IMPULSE:
-        return Drive(False, ZERO, -MOTOR_IMPULSE)
-    gives_way = (impulse > MOTOR_IMPULSE) & (spread > MIN_SPREAD)
-    return Drive(False, ZERO, MOTOR_IMPULSE) if gives_way else drive
 
 
 @jit
@@ -105,13 +59,12 @@ def momenta(lander: Lander, swings: Swings) -> Speeds:
 
 @jit
 def mobility(swings: Swings, right: Drive, left: Drive) -> Mobility:
-    right_held, left_held = np.float32(right.holds), np.float32(left.holds)
     on_right, on_left = scale(swings.right, LEG_MASS), scale(swings.left, LEG_MASS)
-    on_hull = along(along(scale(swings.hull, HULL_MASS), on_right, right_held), on_left, left_held)
+    on_hull = along(along(scale(swings.hull, HULL_MASS), on_right, right.grip), on_left, left.grip)
     per_inertia = (
-        ONE / fma(right_held + left_held, LEG_HINGE_INERTIA, HULL_HINGE_INERTIA),
-        ZERO if right.holds else ONE / LEG_HINGE_INERTIA,
-        ZERO if left.holds else ONE / LEG_HINGE_INERTIA,
+        ONE / fma(right.grip + left.grip, LEG_HINGE_INERTIA, HULL_HINGE_INERTIA),
+        (ONE - right.grip) * (ONE / LEG_HINGE_INERTIA),
+        (ONE - left.grip) * (ONE / LEG_HINGE_INERTIA),
     )
     h = scale(on_hull, per_inertia[0])
     r = scale(on_right, per_inertia[1])
@@ -124,20 +77,20 @@ def mobility(swings: Swings, right: Drive, left: Drive) -> Mobility:
         solve_symmetric(xx, xy, yy, complex(ONE, ZERO)),
         solve_symmetric(xx, xy, yy, complex(ZERO, ONE)),
     )
-    return Mobility(right_held, left_held, per_inertia, (h, r, f), per_mass)
+    return Mobility(right.grip, left.grip, per_inertia, (h, r, f), per_mass)
 
 
 @jit
 def respond(m: Mobility, impulse: Speeds) -> Speeds:
     """The change in speeds that an impulse makes."""
-    torque = fma(m.right_held, impulse.right, fma(m.left_held, impulse.left, impulse.hull))
+    torque = fma(m.right_grip, impulse.right, fma(m.left_grip, impulse.left, impulse.hull))
     push = along(impulse.hinge, m.coupling[0], -torque)
     push = along(along(push, m.coupling[1], -impulse.right), m.coupling[2], -impulse.left)
     hinge = complex(dot(m.per_mass[0], push), dot(m.per_mass[1], push))
     hull = fma(torque, m.per_inertia[0], -dot(m.coupling[0], hinge))
     right = fma(impulse.right, m.per_inertia[1], -dot(m.coupling[1], hinge))
     left = fma(impulse.left, m.per_inertia[2], -dot(m.coupling[2], hinge))
-    return Speeds(hinge, hull, fma(m.right_held, hull, right), fma(m.left_held, hull, left))
+    return Speeds(hinge, hull, fma(m.right_grip, hull, right), fma(m.left_grip, hull, left))
 
 
 @jit
