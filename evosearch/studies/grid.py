@@ -10,8 +10,8 @@ from evosearch.reporting.progress import sweep_progress
 from evosearch.rollout.backend import worker_count
 from evosearch.settings.run import Settings
 from evosearch.studies import tags
+from evosearch.studies.identity import digest, identity_of
 from evosearch.studies.parent import own_folder, running
-from evosearch.studies.plan import digest, identity_of
 from evosearch.studies.runner import Job, Runner
 from evosearch.tracking.store import Store
 
@@ -23,7 +23,8 @@ def run_grid(points: Mapping[str, Settings]) -> tuple[RunRecord, list[RunRecord]
     jobs, identities, existing = [], {}, Store(create=False)
     for name, settings in points.items():
         try:
-            backend, start = experiment.check(settings), runs.load_start(existing, settings)
+            backend = experiment.check(settings)
+            settings, start = runs.pin_start(existing, settings)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
         jobs.append(Job(name, "run", settings, start))

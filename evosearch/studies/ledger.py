@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from filelock import FileLock
@@ -34,7 +34,7 @@ _TO_OPTUNA: dict[State, TrialState] = {
 _FROM_OPTUNA = {theirs: ours for ours, theirs in _TO_OPTUNA.items()}
 
 
-def directions(objective: Objective) -> list[str]:
+def directions(objective: Objective) -> list[Literal["maximize", "minimize"]]:
     return ["maximize", "minimize"] if objective == "pareto" else ["maximize"]
 
 
@@ -100,11 +100,14 @@ class Ledger:
     def claim(self, identity: dict[str, Any]) -> None:
         """Stores what affects results, or refuses to go on from trials made under other terms."""
         stored = self._study.user_attrs.get("identity")
-        if stored is None:
-            if self._study.get_trials(deepcopy=False):
-                raise UserError(f"search.storage has a foreign study named '{self._name}'.")
+        if not self._study.get_trials(deepcopy=False):
             self._study.set_user_attr("identity", json.loads(redact(json.dumps(identity))))
             return
+        if stored is None:
+            raise UserError(
+                f"search.storage holds a study '{self._name}' that evosearch did not make. "
+                "Choose another search.name."
+            )
         differences = [
             f"  {key}: was {was}, now {now}"
             for key in sorted(stored | identity)

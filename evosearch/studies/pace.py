@@ -34,18 +34,23 @@ class Pace:
         rounds = max(repeats / self._cores, min(repeats, 1))
         return rounds * (training + test + _OVERHEAD_SECONDS)
 
-    def ending(self, search: SearchSettings, finalists: int) -> float:
+    def ending(self, search: SearchSettings) -> float:
         """All that follows the trials."""
-        race = (finalists + 1) * search.selection_repeats
-        final = 2 * search.final_repeats
-        whole_rounds = [math.ceil(n / self._cores) * self._cores for n in (race, final)]
-        return (
-            self.seconds(whole_rounds[0])
-            + self.seconds(whole_rounds[1], tested=True)
-            + _PUBLISHING_SECONDS
+        race, final = (
+            math.ceil(repeats / self._cores) * self._cores
+            for repeats in (
+                (search.finalists + 1) * search.selection_repeats,
+                2 * search.final_repeats,
+            )
         )
+        return self.seconds(race) + self.seconds(final, tested=True) + _PUBLISHING_SECONDS
 
-    def finalists_within(self, search: SearchSettings, seconds: float) -> int:
-        """One at the least: without it the trials would have been for nothing."""
-        counts = range(search.finalists, 1, -1)
-        return next((count for count in counts if self.ending(search, count) <= seconds), 1)
+    def fitted(self, search: SearchSettings, seconds: float) -> SearchSettings:
+        """Fewer finalists, then fewer seeds for them, until the ending fits or both are at one.
+
+        The winner's own seeds are never cut: its interval rests on them.
+        """
+        for key in ("finalists", "selection_repeats"):
+            while getattr(search, key) > 1 and self.ending(search) > seconds:
+                search = search.model_copy(update={key: getattr(search, key) - 1})
+        return search

@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 from evosearch.errors import UserError
 from evosearch.records import RunRecord
 from evosearch.studies import tags
-from evosearch.studies.plan import digest
+from evosearch.studies.identity import digest
+from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 def own_folder(store: Store, name: str) -> Iterator[Path]:
     """The sweep's folder, locked. The lock dies with its process, so it is never stale."""
     folder = store.files / "studies" / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:60]}.{digest(name)}"
-    folder.mkdir(parents=True, exist_ok=True)
+    with disk_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / "owner.lock")
     try:
         lock.acquire(timeout=0)

@@ -1,13 +1,12 @@
 """Everything about a search that is known before it starts. All refusals happen here."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from evosearch import experiment, provenance, runs, seeds
+from evosearch import experiment, runs, seeds
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import GROUPS, parse
 from evosearch.errors import UserError
@@ -15,6 +14,7 @@ from evosearch.policies.saved import SavedPolicy
 from evosearch.settings.keys import flatten, plain
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
+from evosearch.studies.identity import digest, identity_of
 from evosearch.studies.reading import read_study
 from evosearch.studies.samplers import Params, grid_points
 from evosearch.studies.space import Space, read_space
@@ -70,7 +70,8 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
     pins = _pins(recipe)
     space = _space(recipe, search, sweeps, pins)
     backend = experiment.check(settings)
-    start = runs.load_start(store, settings)
+    settings, start = runs.pin_start(store, settings)
+    recipe = replace(recipe, values={**recipe.values, "init": settings.init})
 
     wishes = [
         *_references(settings, pins),
@@ -92,22 +93,12 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
     return Plan(name, recipe, settings, search, space, queued, start, identity)
 
 
-def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> dict[str, Any]:
-    return settings.flat() | {
-        "workers": None,
-        "backend": backend,
-        "init": start.sha256 if start else None,
-        "your source code": provenance.source_digest(settings),
-        "evosearch's numerics version": experiment.NUMERICS_VERSION,
-    }
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
-
-
 def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     """The searched and the given keys that have an effect, each with the value that it gets."""
+    options = {key: value for key, value in params.items() if key in GROUPS}
+    # A linear policy, say, has no `policy.hidden`.
+    gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
+    params = _without(params, gone)
     settings = recipe.settings(params)
     flat, unused = settings.flat(), experiment.unused_keys(settings)
     values = {key: flat[key] for key in space.dimensions if key in flat} | plain(params)

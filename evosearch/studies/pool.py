@@ -15,6 +15,7 @@ from loky.backend import get_context
 from loky.backend.utils import kill_process_tree
 
 from evosearch.errors import UserError
+from evosearch.own_code import own_code
 from evosearch.studies.worker import Beat, Done, Failure, Order, serve
 
 Key = TypeVar("Key")
@@ -99,6 +100,11 @@ class Pool(Generic[Key]):
                 "Open files and connections inside the env's factory."
             ) from None
         self._idle = [worker for worker in self._idle if worker.process.is_alive()]
+        if not self._idle and (edited := own_code(order.settings).edited):
+            raise UserError(
+                f"{min(edited)} was edited while in use, and a new worker would mix the two "
+                "versions. Undo the edit to resume, or start again to use the new code."
+            )
         self._busy[key] = self._idle.pop() if self._idle else _Worker()
         self._busy[key].send(payload)
 

@@ -1,37 +1,31 @@
 """A search from start to end. Running it again resumes it, extends it or only reads it."""
 
 import logging
-import math
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from evosearch import artifacts
 from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.records import RunRecord, StudyRecord
-from evosearch.reporting import text
-from evosearch.reporting.progress import SweepDisplay, sweep_progress
-from evosearch.rollout.backend import worker_count
+from evosearch.reporting.progress import sweep_progress
 from evosearch.studies import tags
+from evosearch.studies.identity import digest
 from evosearch.studies.ledger import Ledger
 from evosearch.studies.parent import own_folder, running
-from evosearch.studies.plan import Plan, digest, make_plan
-from evosearch.studies.publish import publish
+from evosearch.studies.plan import Plan, make_plan
 from evosearch.studies.reading import STUDY_FILE, read_study, trial_of
-from evosearch.studies.runner import Job, Runner
-from evosearch.studies.selection import Retraining, finished_count, select
+from evosearch.studies.stages import Stages
 from evosearch.studies.trials import Trial
 from evosearch.studies.tuning import Tuning
+from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.secrets import redact
 from evosearch.tracking.store import Store
 
 log = logging.getLogger(__name__)
-
-_SAFETY = 1.15  # finalists are better than the average trial, and their episodes often longer
-_PARENT_METRICS = ("validation/return", "test/return", "test/saved_return")
 
 
 def run_search(recipe: Recipe, sweeps: Sequence[str] = ()) -> StudyRecord:
@@ -43,7 +37,7 @@ def run_search(recipe: Recipe, sweeps: Sequence[str] = ()) -> StudyRecord:
 def run_plan(plan: Plan, started: float, arguments: Sequence[str] = ()) -> StudyRecord:
     """`search.timeout` counts from `started`. `arguments` are kept for the report."""
     store, search = Store(), plan.search
-    with own_folder(store, plan.name) as folder:
+    with own_folder(store, plan.name) as folder, disk_errors(folder):
         location = search.storage or str(folder / "journal.log")
         ledger = Ledger(location, plan.name, search.objective, plan.space)
         parent = _parent_run(store, plan, ledger, arguments)
@@ -55,8 +49,8 @@ def run_plan(plan: Plan, started: float, arguments: Sequence[str] = ()) -> Study
         tuning.suspend()
         if parent.state != "complete" or tuning.unstarted:
             with running(store, parent), sweep_progress(plan.name, search.trials) as display:
-                _describe(store, plan, parent, folder)
-                _Search(store, plan, parent, tuning, display, started).run()
+                _describe(store, plan, parent)
+                Stages(store, plan, parent, tuning, display, started).run()
         log.info("To browse it in Optuna: %s", shlex.join(["optuna-dashboard", redact(location)]))
     return read_study(store, plan.name)
 
@@ -83,161 +77,13 @@ def _parent_run(store: Store, plan: Plan, ledger: Ledger, arguments: Sequence[st
     return store.get(run_id)
 
 
-def _describe(store: Store, plan: Plan, parent: RunRecord, folder: Path) -> None:
-    """Leaves with the run what `read_study` needs."""
+def _describe(store: Store, plan: Plan, parent: RunRecord) -> None:
+    """Leaves with the run what `read_study` needs, even if a kill cut its creation short."""
     storage = plan.search.storage and redact(plan.search.storage)
     search = plan.search.model_copy(update={"storage": storage})
-    (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
-    store.attach(parent.run_id, folder / STUDY_FILE)
-
-
-class _Search:
-    def __init__(
-        self,
-        store: Store,
-        plan: Plan,
-        parent: RunRecord,
-        tuning: Tuning,
-        display: SweepDisplay,
-        started: float,
-    ) -> None:
-        self._store, self._plan, self._parent = store, plan, parent
-        self._tuning, self._display = tuning, display
-        self._search = search = plan.search
-        self._cores = worker_count(plan.settings.workers)
-        self._runner = Runner(store, parent, self._cores, search.retries, search.hang_timeout)
-        self._timeout = search.timeout or math.inf
-        self._deadline = started + self._timeout
-
-    def run(self) -> None:
-        self._announce()
-        with closing(self._runner):
-            self._tune()
-            self._select()
-        self._display.update(stage="writing the report", seconds_left=0)
-        study = read_study(self._store, self._plan.name)
-        publish(self._store, study)
-        winner = study.selections[-1].winner
-        metrics = {name: winner.metrics[name] for name in _PARENT_METRICS}
-        self._store.finish(self._parent.run_id, "complete", metrics=metrics)
-
-    def _announce(self) -> None:
-        plan, search, note = self._plan, self._search, self._display.note
-        budget = plan.trial_settings({}).budget
-        size = (
-            text.plural(budget.generations, "generation")
-            if budget.generations
-            else f"{text.count(budget.steps)} steps"
-        )
-        note(
-            f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size} on "
-            f"{text.plural(plan.settings.repeats, 'seed')}, chosen by {search.sampler}, with "
-            f"{text.plural(self._cores, 'worker')} on the {plan.identity['backend']} back end."
-        )
-        for key, sweep in plan.space.texts.items():
-            note(f"  {key}={sweep}")
-        note(
-            f"Then, on the full budget: the best {search.finalists} and the defaults on "
-            f"{text.plural(search.selection_repeats, 'fresh seed')}; winner and baseline on "
-            f"{search.final_repeats} more, tested in Gymnasium."
-        )
-        if done := finished_count(self._tuning.trials):
-            note(f"Going on from {text.plural(done, 'finished trial')}.")
-
-    def _tune(self) -> None:
-        tuning = self._tuning
-        try:
-            for outcome in self._runner.run(tuning.jobs(self._has_time), self._watch_trials):
-                tuning.record(outcome)
-                if outcome.state == "failed":
-                    self._note_failure(outcome.job, outcome.reason)
-        finally:
-            tuning.suspend()
-        tuning.require_a_result()
-        self._display.update(done=finished_count(tuning.trials), best=tuning.best)
-        if tuning.unstarted:
-            self._display.note(
-                f"search.timeout leaves {text.plural(tuning.unstarted, 'trial')} for another "
-                "time. The same command goes on with them."
-            )
-
-    def _note_failure(self, job: Job, reason: str | None) -> None:
-        headline = str(reason).partition("\n")[0]
-        self._display.note(f"{job.name} failed: {headline}")
-
-    @property
-    def _time_left(self) -> float:
-        return self._deadline - time.monotonic()
-
-    @property
-    def _ending(self) -> float:
-        """Under a tight limit the trials keep half of the time, and there are fewer finalists."""
-        pace = self._runner.pace
-        return pace.ending(self._search, pace.finalists_within(self._search, self._timeout / 2))
-
-    def _trial_seconds(self, more_trials: float) -> float:
-        repeats = self._runner.repeats_left + more_trials * self._plan.settings.repeats
-        return self._runner.pace.seconds(repeats, self._search.trial_share)
-
-    def _has_time(self, more_trials: int = 1) -> bool:
-        """Always, until one trial is complete: there must be a winner."""
-        needed = _SAFETY * self._ending + (self._trial_seconds(more_trials) if more_trials else 0)
-        return self._tuning.best is None or needed < self._time_left
-
-    def _watch_trials(self) -> bool:
-        tuning, left = self._tuning, None
-        if self._runner.pace.known:
-            scored = [len(trial.scores) for trial in tuning.trials if trial.scores]
-            unpruned = sum(scored) / len(scored) / self._plan.settings.repeats if scored else 1
-            left = self._trial_seconds(tuning.unstarted * unpruned) + self._ending
-            left = min(left, max(self._time_left, self._ending))
-        done = finished_count(tuning.trials)
-        self._display.update(stage="trials", done=done, best=tuning.best, seconds_left=left)
-        return not self._has_time(more_trials=0)
-
-    def _select(self) -> None:
-        trials, pace = self._tuning.trials, self._runner.pace
-        seen = str(finished_count(trials))
-        earlier = read_study(self._store, self._plan.name).selections
-        if any(selection.winner.tags[tags.SELECTION] == seen for selection in earlier):
-            return
-        finalists = pace.finalists_within(self._search, self._time_left)
-        if finalists < self._search.finalists:
-            self._display.note(f"search.timeout has room for {text.plural(finalists, 'finalist')}.")
-        if (late := pace.ending(self._search, finalists) - self._time_left) > 0:
-            self._display.note(
-                f"Selecting and testing a winner may pass search.timeout by {text.duration(late)}. "
-                "A smaller budget would shorten them."
-            )
-        select(
-            trials, finalists, self._search, self._plan.settings.seed, partial(self._train, seen)
-        )
-
-    def _train(self, seen: str, retrainings: Sequence[Retraining]) -> list[tuple[float, ...]]:
-        plan, pace, scorer = self._plan, self._runner.pace, self._tuning.scorer
-        jobs = [
-            Job(
-                f"{r.role} after {seen} trials: trial {r.trial.number}",
-                r.role,
-                plan.recipe.settings({**r.trial.params, "seed": r.seed, "repeats": r.repeats}),
-                plan.start,
-                {tags.TRIAL: str(r.trial.number), tags.SELECTION: seen},
-                scorer=scorer,
-            )
-            for r in retrainings
-        ]
-        racing = retrainings[0].role == "finalist"
-
-        def watch() -> bool:
-            left = pace.seconds(self._runner.repeats_left, tested=not racing)
-            left += pace.seconds(2 * self._search.final_repeats, tested=True) if racing else 0
-            stage = "retraining the finalists" if racing else "testing the winner"
-            self._display.update(stage=stage, seconds_left=left if pace.known else None)
-            return False
-
-        scores = {}
-        for outcome in self._runner.run_all(jobs, watch):
-            scores[outcome.job] = scorer.scores(outcome.repeats)
-            if outcome.state == "failed":
-                self._note_failure(outcome.job, outcome.reason)
-        return [scores[job] for job in jobs]
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        artifacts.write_inputs(plan.settings, plan.start, folder)
+        (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
+        for path in sorted(folder.iterdir()):
+            store.attach(parent.run_id, path)

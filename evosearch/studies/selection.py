@@ -45,13 +45,11 @@ def challengers(trials: Sequence[Trial], count: int) -> list[Trial]:
     return chosen[1:]
 
 
-def select(
-    trials: Sequence[Trial], finalists: int, search: SearchSettings, seed: int, train: Train
-) -> None:
+def select(trials: Sequence[Trial], search: SearchSettings, seed: int, train: Train) -> None:
     """Race the finalists against the defaults, then train the winner and the baseline."""
     seen = finished_count(trials)
     winner = defaults = trials[DEFAULTS]
-    if rivals := challengers(trials, finalists):
+    if rivals := challengers(trials, search.finalists):
         field = [defaults, *rivals]  # first, so that they win a tie
         fresh = seeds.derive(seed, "selection", seen)
         scores = train([Retraining("finalist", t, fresh, search.selection_repeats) for t in field])

@@ -1,8 +1,11 @@
 """What runs in a worker process: one repeat after another. It knows neither MLflow nor Optuna."""
 
+import ctypes
 import faulthandler
 import logging
 import pickle
+import signal
+import sys
 import time
 import traceback
 from contextlib import suppress
@@ -22,6 +25,7 @@ from evosearch.settings.run import Settings
 
 _BEAT_SECONDS = 0.5
 _TIMED_EPISODES = 4
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class _Stopwatch:
 
 def serve(connection: Connection, parent_pid: int) -> None:
     follow_parent(parent_pid)
+    if sys.platform == "linux":  # also reaches a worker that hangs in C, holding the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
     logging.getLogger(environments.__name__).disabled = True  # the parent gave these notices
     with suppress(EOFError, ConnectionError):
