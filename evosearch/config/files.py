@@ -61,4 +61,4 @@ def escaped(value: Any) -> Any:
 
 
 def _dump(tree: dict[str, Any]) -> str:
-    return str(yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+    return str(yaml.dump(tree, Dumper=_Dumper, sort_keys=False))

@@ -5,6 +5,7 @@ The command line and the Python functions both compose here, so `--cfg job` show
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, cast
 
 from hydra import version
@@ -14,6 +15,7 @@ from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -51,6 +53,8 @@ class Loader(ConfigLoaderImpl):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         self._overrides = parse(overrides)
+        for override in self._overrides:
+            _check_choice(override)
         with _current_hydra(), short_errors():
             return super().load_configuration(
                 config_name, lines_of(self._overrides), run_mode, from_shell,
@@ -89,6 +93,10 @@ class Loader(ConfigLoaderImpl):
                 _check_key(override, config)
         return config
 
+    def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
+        """Merging changes the cached files in place, and we merge some of them twice."""
+        return deepcopy(super()._load_single_config(default, repo))
+
 
 def to_tree(config: DictConfig) -> dict[str, Any]:
     """The job's config as plain data, with its interpolations resolved."""
@@ -112,6 +120,14 @@ def _describes(
     return isinstance(node, DictConfig) and any(node.get(key) for key in keys)
 
 
+def _check_choice(override: Override) -> None:
+    group = override.key_or_group
+    if group not in GROUPS or override.is_sweep_override() or override.is_delete():
+        return
+    if not isinstance(override.value(), str):
+        raise UserError(f"{override.input_line}: {group} takes the name of one option.")
+
+
 def _check_key(override: Override, config: DictConfig) -> None:
     """Hydra's advice for an unknown key is always a plus, which would only hide a typing error."""
     key = override.key_or_group
@@ -131,7 +147,8 @@ def _unknown_key(key: str, config: DictConfig) -> str:
         return f"{key} belongs to a search: add -m search=hybrid."
     tree = cast(dict[str, Any], OmegaConf.to_container(config))
     del tree["hydra"]
-    message = f"Unknown key {key}.{suggestion(key, {*flatten(tree), *GROUPS})}"
+    known = {*flatten(tree), *GROUPS}
+    message = f"Unknown key {key}.{suggestion(key, known)}"
     module_key = key.startswith("policy.") and config.policy.get("name") == "module"
     if module_key or key.startswith(("env.kwargs.", "search.space.")):
         return f"{message} A new one takes a plus: +{key}=..."

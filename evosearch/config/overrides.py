@@ -14,7 +14,7 @@ GROUPS = ("env", "policy", "de", "nes", "train", "validation", "search", "experi
 # Hydra would read a run id such as 123e4567 as a number, and refuse a path with an accent.
 _TEXT = re.compile(r"(init|env\.name|search\.(?:name|from|storage))=(?!null$)([^'\"$,][^,]*)")
 # These groups are already in the defaults list, but `+experiment=` is a habit of Hydra's users.
-_ADDED_GROUP = re.compile(rf"^\++(?=({'|'.join(GROUPS)})=[^{{])")
+_ADDED_GROUP = re.compile(rf"^\++(?=({'|'.join(GROUPS)})=)")
 
 
 def parse(lines: Iterable[str]) -> list[Override]:
@@ -28,10 +28,15 @@ def parse(lines: Iterable[str]) -> list[Override]:
             if not equals:
                 raise UserError(f"Expected KEY=VALUE, not {line!r}.") from None
             raise UserError(
-                f"Cannot read the value of {key}: {str(error).splitlines()[0]}\n"
+                f"Cannot read {line!r}. {_reason(error)}"
                 f"Text with special characters needs inner quotes: \"{key}='...'\""
             ) from None
     return overrides
+
+
+def _reason(error: HydraException) -> str:
+    """Only the functions of Hydra's grammar, such as interval(), say anything helpful."""
+    return "".join(f"{line}\n" for line in str(error).splitlines() if "while evaluating" in line)
 
 
 def lines_of(overrides: Iterable[Override]) -> list[str]:

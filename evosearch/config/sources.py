@@ -41,8 +41,8 @@ class _UsersFolder(FileConfigSource):
         except (yaml.YAMLError, OmegaConfBaseException, OSError, ValueError) as error:
             reason = str(error).replace('in "<file>", ', "at ")
             raise UserError(f"Cannot read {file}: {reason}") from None
-        if not OmegaConf.is_dict(config):
-            raise UserError(f"{file} should hold `key: value` lines, not a list.")
+        if not (OmegaConf.is_dict(config) and config):
+            raise UserError(f"{file} should hold `key: value` lines, and has none.")
         if config_path.startswith("experiment/"):
             # An experiment's keys can only mean the top level, with or without the header.
             header["package"] = header["package"] or "_global_"

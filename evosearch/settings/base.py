@@ -94,7 +94,8 @@ def _line(key: str, problems: list[ErrorDetails], known: list[str]) -> str:
     first = problems[0]
     if first["type"] == "extra_forbidden":
         inner = next(iter(flatten({key: first["input"]})))
-        return f"Unknown key {inner}.{suggestion(inner, set(known) - {inner})}"
+        others = [other for other in known if not f"{inner}.".startswith(f"{other}.")]
+        return f"Unknown key {inner}.{suggestion(inner, others)}"
     if first["type"] == "missing" and isinstance(first["input"], Mapping):
         return f"{key} is missing: give it a value."
     if first["type"] == "value_error" and isinstance(first["input"], Mapping):
@@ -106,5 +107,9 @@ def _line(key: str, problems: list[ErrorDetails], known: list[str]) -> str:
 
 
 def _wanted(problem: ErrorDetails) -> str:
+    if problem["type"] == "missing":
+        return "should be a longer list"
+    if problem["type"] == "model_type":
+        return "is a section, so set the keys inside it"
     text = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
     return text.partition(", unable to")[0].replace("tuple", "list")

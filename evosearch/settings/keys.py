@@ -47,7 +47,14 @@ def plain(value: Any) -> Any:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known words. Empty if none is."""
     known = sorted(known)
-    misplaced = [key for key in known if key.rpartition(".")[2] == word.rpartition(".")[2]]
-    matches = difflib.get_close_matches(word, known, n=1, cutoff=0.85) or misplaced
-    matches = matches or difflib.get_close_matches(word, known, n=1)
+    section, _, last = word.rpartition(".")
+    prefix = f"{section}." if section else ""
+    siblings = [key.removeprefix(prefix) for key in known if key.rpartition(".")[0] == section]
+    # Compared without their section, or every key in a long-named one would seem near.
+    near = [prefix + key for key in difflib.get_close_matches(last, siblings, n=1)]
+    misplaced = [key for key in known if key.rpartition(".")[2] == last]
+    nearest = difflib.get_close_matches(word, misplaced, n=1) if section else []
+    matches = nearest or misplaced or near or [key for key in known if key.startswith(word)][:1]
+    if section and not matches and not any(key.startswith(prefix) for key in known):
+        return suggestion(section, set(known) - {section})
     return f" Did you mean {' or '.join(matches)}?" if matches else ""
