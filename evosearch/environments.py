@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
-from gymnasium.spaces import flatdim, flatten
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from evosearch.dynamics.task import Task
@@ -22,13 +20,13 @@ from evosearch.policies.imports import check_arguments, find, resolve, search_wo
 from evosearch.policies.spaces import Space, check_spaces
 from evosearch.seeds import _EPISODE_BITS
 from evosearch.settings.run import EnvSettings
+from evosearch.soundness import examine
 
 Env = gymnasium.Env[Any, Any]
 
 STEP_CAP = 1000
 """The time limit of an env that has none."""
 _RESET_BITS = 29
-_CHECKED_STEPS = 40
 _ENGINES = {
     "gymnasium.envs.box2d": (
         "Box2D",
@@ -49,6 +47,8 @@ class EnvInfo:
     task: Task | None
     """A compiled task that equals this env."""
     reproducible: bool
+    shares_state: bool = False
+    """Whether copies in one process disturb each other, so that only one may play at a time."""
 
 
 class _Cap(TimeLimit[Any, Any]):
@@ -141,11 +141,11 @@ def _create(env: EnvSettings, render_mode: str | None) -> Env | Task:
         return gymnasium.make(spec, disable_env_checker=True, **kwargs)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise UserError(f"The env {env.name} cannot be made: {error}") from error
-    except (TypeError, ValueError, AssertionError) as error:
+    except (TypeError, ValueError, LookupError, AssertionError) as error:
         if not env.kwargs or isinstance(error, UserError):
             raise
         cause = error.__cause__ or error
-        raise UserError(f"env.kwargs: {env.name} refused {env.kwargs}: {cause}") from error
+        raise UserError(f"env.kwargs: {env.name} refused {env.kwargs}: {cause!r}") from error
 
 
 def _entry_point(spec: EnvSpec) -> Callable[..., Any]:
@@ -217,7 +217,7 @@ def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
                 raise UserError(f"The env {settings.name} must set {name} to a Gymnasium space.")
         spaces = env.observation_space, env.action_space
         check_spaces(*spaces)
-        reproducible = task is not None or _repeats_itself(env, settings)
+    reproducible, shares_state = (True, False) if task else examine(lambda: make_env(settings))
     if isinstance(env, _Cap):
         _log.warning(
             "%s has no time limit, so episodes are cut at %d steps. Set env.max_episode_steps "
@@ -231,38 +231,4 @@ def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
             "Call super().reset(seed=seed), and draw random numbers from self.np_random.",
             settings.name,
         )
-    return EnvInfo(*spaces, time_limit(env) or STEP_CAP, task, reproducible)
-
-
-def _repeats_itself(env: Env, settings: EnvSettings) -> bool:
-    """Compares a used env with a fresh one, since rollouts mix the two."""
-    _opening(env, seed=1)
-    with closing(make_env(settings)) as fresh:
-        return _opening(env, seed=0) == _opening(fresh, seed=0)
-
-
-def _opening(env: Env, seed: int) -> list[bytes]:
-    """What the first steps of an episode show, under random actions."""
-    actions = copy.deepcopy(env.action_space)
-    actions.seed(seed)
-    start = env.reset(seed=seed)
-    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-        raise UserError("The env's reset must return (observation, info), as Gymnasium's do.")
-    seen = [_observation_bytes(env, start[0])]
-    for _ in range(_CHECKED_STEPS):
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
-        seen += [_observation_bytes(env, observation), np.float64(float(reward)).tobytes()]
-        if terminated or truncated:
-            break
-    return seen
-
-
-def _observation_bytes(env: Env, observation: Any) -> bytes:
-    space = env.observation_space
-    flat = np.asarray(flatten(space, observation))
-    if flat.size != flatdim(space) or (space.shape and np.shape(observation) != space.shape):
-        raise UserError(
-            f"The env gave an observation of shape {np.shape(observation if space.shape else flat)}"
-            f", which does not fit its observation_space, {space}."
-        )
-    return flat.tobytes()
+    return EnvInfo(*spaces, time_limit(env) or STEP_CAP, task, reproducible, shares_state)

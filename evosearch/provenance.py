@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -102,11 +103,12 @@ def stored_source(folder: Path) -> Iterator[None]:
         return {name: sys.modules.pop(name) for name in names}
 
     # A copy, because importing writes caches beside the source.
-    with tempfile.TemporaryDirectory() as copy:
+    with tempfile.TemporaryDirectory() as copy, warnings.catch_warnings():
         if roots:
             shutil.copytree(folder / SOURCE, copy, dirs_exist_ok=True)
         displaced, registry = unload(), dict(gymnasium.registry)
         sys.path.insert(0, copy)
+        warnings.filterwarnings("ignore", ".*Overriding environment")
         try:
             yield
         finally:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from evosearch.environments import Env, make_env, reset_seed
 from evosearch.errors import UserError
-from evosearch.policies.actions import Decoder
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.rollout.gymnasium_actors import make_actor
@@ -40,17 +39,16 @@ def frames(env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1) -> 
             policy.settings, game.observation_space, game.action_space, policy.seed
         )
         weights, normaliser = network.load(policy)
-        actor, decoder = make_actor(network), Decoder(game.action_space)
+        actor = make_actor(network)
         observation, _ = game.reset(seed=reset_seed(seed))
         pictures = _first_picture(game, env.name)
         if not pictures:
             return []
         with actor.playing():
-            scores = actor.start(weights[None], np.zeros(1, np.int64))
+            act = actor.start(weights[None], np.zeros(1, np.int64), normaliser)
             for step in count(1):
-                flat = np.asarray(flatten(game.observation_space, observation), np.float32)
-                inputs = (flat[None] - normaliser.mean) * normaliser.scale
-                action = decoder.for_envs(scores(inputs, [0]))[0]
+                flat = np.array([flatten(game.observation_space, observation)], np.float32)
+                [action] = act(flat, [0])
                 observation, _, terminated, truncated, _ = game.step(action)
                 if terminated or truncated or step % every == 0:
                     pictures.append(np.array(game.render(), np.uint8))

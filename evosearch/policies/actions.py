@@ -26,7 +26,7 @@ class Decoder:
         self._space, self._dtype, self._shape = space, space.dtype, space.shape
         self._dtype_name = space.dtype.name
         if isinstance(space, spaces.Box):
-            self._ranges = _ranges(space)
+            self._ranges = box_ranges(space)
 
     def __call__(self, scores: Any, xp: ModuleType = np) -> Any:
         space = self._space
@@ -58,7 +58,8 @@ class Decoder:
         return actions if self._dtype.kind == "f" else actions.round()
 
 
-def _ranges(space: spaces.Box) -> list[Any]:
+def box_ranges(space: spaces.Box) -> list[Any]:
+    """Flat (middle, half_range, low, high), all finite."""
     low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
     floating = space.low.dtype.kind == "f"
     infinite = _INFINITE_FLOAT if floating else _INFINITE_INTEGER
@@ -66,6 +67,6 @@ def _ranges(space: spaces.Box) -> list[Any]:
     bounded = (low > -infinite) & (high < infinite)
     low, high = np.maximum(low, -largest), np.minimum(high, largest)
     middle = np.where(bounded, low / 2 + high / 2, 0)
-    half_range = np.where(bounded, high / 2 - low / 2, 1)
+    half_range = np.where(bounded & (low < high), high / 2 - low / 2, 1)
     precision = np.float32 if space.dtype == np.float32 else np.float64
     return [part.astype(precision) for part in (middle, half_range, low, high)]

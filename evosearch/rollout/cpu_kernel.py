@@ -14,7 +14,7 @@ from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
 from evosearch.dynamics.maths import ZERO, clip, jit
 from evosearch.dynamics.simd import LANES, each_lane, take_ticket
 from evosearch.dynamics.task import Vector
-from evosearch.policies.actions import _ranges
+from evosearch.policies.actions import box_ranges
 from evosearch.rollout.mlp_kernel import forward_lanes, forward_one, read_only
 
 # Rows of `playing`.
@@ -122,7 +122,7 @@ def _actor(space: Box | Discrete, first: int) -> Callable[..., None]:
 
         return choose
 
-    middle, half_range, low, high = _ranges(space)
+    middle, half_range, low, high = box_ranges(space)
     count, is_integer = len(low), space.low.dtype.kind != "f"
 
     @jit

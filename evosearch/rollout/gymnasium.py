@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from evosearch.environments import describe
 from evosearch.policies.network import Network
 from evosearch.rollout.gymnasium_actors import batch_limit
 from evosearch.rollout.gymnasium_player import Player
@@ -20,8 +21,8 @@ _FEWEST_CHUNKS = 4  # so that a small request on a slow env still uses several c
 
 
 class GymnasiumDriver:
-    """Cuts a request into chunks of episodes that advance together. The cuts depend on the request
-    and the network alone, so who plays a chunk cannot change its bits.
+    """Cuts a request into chunks of episodes that advance together. The cuts depend on the request,
+    the env and the network alone, so who plays a chunk cannot change its bits.
 
     Envs and processes start at the first `run`, and last until `close` or an error.
     """
@@ -54,7 +55,7 @@ class GymnasiumDriver:
 
     @cached_property
     def _batch_limit(self) -> int:
-        return batch_limit(self._network)
+        return 1 if describe(self._env).shares_state else batch_limit(self._network)
 
 
 def _cut(request: Request, limit: int) -> list[Request]:

@@ -1,49 +1,34 @@
-"""Inference for episodes that advance together, each with weights of its own."""
+"""Inference for episodes that advance together, each with weights of its own.
+
+Each kind of network is imported on demand: one needs Numba, the other torch.
+"""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from evosearch.arrays import Floats, Integers
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.network import Network
+from evosearch.policies.normaliser import Normaliser
 
-Scores = Callable[[Floats, list[int]], Floats]
-"""(normalised observations, which episodes are still live) -> a row of scores for each"""
+Act = Callable[[Floats, list[int]], Any]
+"""(flat raw observations, which episodes are still live) -> an action for each"""
+
+_MLP_BATCH = 4  # more envs than this push each other out of the processor's caches
 
 
 class Actor(Protocol):
     def playing(self) -> AbstractContextManager[None]: ...
 
-    def start(self, weights: Floats, members: Integers) -> Scores:
+    def start(self, weights: Floats, members: Integers, normaliser: Normaliser) -> Act:
         """Begin episodes, of which number `i` has `weights[members[i]]`."""
-
-
-class MlpActor:
-    def __init__(self, mlp: Mlp) -> None:
-        self._mlp = mlp
-
-    def playing(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def start(self, weights: Floats, members: Integers) -> Scores:
-        from evosearch.rollout.mlp_kernel import forward_each  # imports numba
-
-        playing = members
-
-        def scores(inputs: Floats, live: list[int]) -> Floats:
-            nonlocal playing
-            if len(live) != len(playing):
-                playing = members[live]
-            return forward_each(weights, playing, inputs, self._mlp)
-
-        return scores
 
 
 def batch_limit(network: Network) -> int:
     """How many episodes may advance together: enough to share out the cost of one call."""
     if isinstance(network, Mlp):
-        return 8
+        return _MLP_BATCH
     from evosearch.rollout.gymnasium_torch import torch_batch_limit
 
     return torch_batch_limit(network)
@@ -51,6 +36,8 @@ def batch_limit(network: Network) -> int:
 
 def make_actor(network: Network) -> Actor:
     if isinstance(network, Mlp):
+        from evosearch.rollout.gymnasium_mlp import MlpActor
+
         return MlpActor(network)
     from evosearch.rollout.gymnasium_torch import TorchActor
 

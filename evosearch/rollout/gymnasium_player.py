@@ -9,13 +9,13 @@ from threadpoolctl import ThreadpoolController
 
 from evosearch.arrays import Floats
 from evosearch.environments import Env, make_env, reset_seed, time_limit, without_bookkeeping
-from evosearch.policies.actions import Decoder
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments
 from evosearch.policies.spaces import SHAPED
 from evosearch.rollout.gymnasium_actors import make_actor
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.run import EnvSettings
+from evosearch.soundness import keeps_box2d_world
 
 _HELD_NUMBERS = 1 << 16
 
@@ -26,7 +26,6 @@ class Player:
     def __init__(self, env: EnvSettings, network: Network) -> None:
         self._settings = env
         self._actor = make_actor(network)
-        self._decoder = Decoder(network.action_space)
         self._size = network.observation_size
         space = network.observation_space
         self._flatten = None if isinstance(space, SHAPED) else partial(flatten, space)
@@ -34,6 +33,7 @@ class Player:
         first = make_env(env)
         self._time_limit = time_limit(first)
         self._envs: list[Env] = [without_bookkeeping(first)]
+        self._single_use = keeps_box2d_world(first)
         self._thread_pools = ThreadpoolController()  # after the env has loaded its libraries
 
     def play(self, chunks: Sequence[Request]) -> list[Outcome]:
@@ -50,12 +50,12 @@ class Player:
     def _play_together(self, chunk: Request) -> Outcome:
         """The hot loop: what it does for each env's step is kept to a few bytecodes."""
         count = len(chunk.seeds)
+        if self._single_use:
+            self.close()
         while len(self._envs) < count:
             self._envs.append(without_bookkeeping(make_env(self._settings)))
         max_steps = min(chunk.max_steps, self._time_limit or chunk.max_steps)
-        scores = self._actor.start(chunk.weights, chunk.members)
-        decode, flat = self._decoder.for_envs, self._flatten
-        mean, scale = chunk.normaliser.mean, chunk.normaliser.scale
+        act, flat = self._actor.start(chunk.weights, chunk.members, chunk.normaliser), self._flatten
         tally = _Tally(self._size) if chunk.measure else None
 
         observations = np.empty((count, *self._shape), np.float32)
@@ -69,9 +69,8 @@ class Player:
         for step in range(1, max_steps + 1):
             if tally:
                 tally.add(rows)
-            actions = decode(scores((rows - mean) * scale, live))
             survivors: list[int] = []
-            for episode, action in zip(live, actions, strict=False):
+            for episode, action in zip(live, act(rows, live)):  # noqa: B905 (keywords are slow)
                 observation, reward, terminated, truncated, _ = steps[episode](action)
                 returns[episode] += float(reward)
                 if terminated or truncated:

@@ -1,14 +1,17 @@
 """Inference for torch modules: through `vmap` for several episodes, plainly for one."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 
 from evosearch.arrays import Floats, Integers
+from evosearch.policies.actions import Decoder
 from evosearch.policies.module import ModuleNetwork
 from evosearch.policies.network import Network
+from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.scorer import exact_inference
-from evosearch.rollout.gymnasium_actors import Scores
+from evosearch.rollout.gymnasium_actors import Act
 
 _LARGEST_BATCH = 64
 _NUMBERS_IN_A_BATCH = 1 << 21  # beyond this the arithmetic outweighs the cost of a call
@@ -24,12 +27,13 @@ class TorchActor:
     def __init__(self, network: Network) -> None:
         assert isinstance(network, ModuleNetwork)
         self._scorer = network.scorer()
+        self._decode = Decoder(network.action_space).for_envs
         self._across_members = self._scorer.across_members()
 
     def playing(self) -> AbstractContextManager[None]:
         return exact_inference()
 
-    def start(self, weights: Floats, members: Integers) -> Scores:
+    def start(self, weights: Floats, members: Integers, normaliser: Normaliser) -> Act:
         scorer = self._scorer
         playing: list[int] = list(range(len(members)))
         split = scorer.split(torch.from_numpy(weights[members]))
@@ -37,20 +41,21 @@ class TorchActor:
         scorer.reset()
         memory = self._first_memory(weights, members)
 
-        def scores(inputs: Floats, live: list[int]) -> Floats:
+        def act(observations: Floats, live: list[int]) -> Any:
             nonlocal playing, split, memory
             if len(live) != len(playing):
                 kept = torch.tensor([playing.index(episode) for episode in live])
                 split = {name: part[kept] for name, part in split.items()}
                 playing, memory = live, memory[kept]
                 scorer.assign(weights[members[live[0]]])
+            inputs = torch.from_numpy((observations - normaliser.mean) * normaliser.scale)
             if len(live) == 1:
-                outputs, memory = scorer(torch.from_numpy(inputs), memory)
+                outputs, memory = scorer(inputs, memory)
             else:
-                outputs, memory = self._across_members(split, torch.from_numpy(inputs), memory)
-            return outputs.detach().numpy()  # type: ignore[no-any-return]
+                outputs, memory = self._across_members(split, inputs, memory)
+            return self._decode(outputs.detach().numpy())
 
-        return scores
+        return act
 
     def _first_memory(self, weights: Floats, members: Integers) -> torch.Tensor:
         """A module's first state may itself be a weight. Leaves episode 0's weights in place."""

@@ -1,11 +1,14 @@
 """What every worker process does, whatever its work."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 
 _POLL_SECONDS = 0.2
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def follow_parent(parent_pid: int) -> None:
@@ -18,4 +21,8 @@ def follow_parent(parent_pid: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        # Unlike `watch`, this reaches a worker that is stuck in C. It fires when the thread that
+        # started the worker ends.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     threading.Thread(target=watch, daemon=True).start()
