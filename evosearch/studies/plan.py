@@ -101,7 +101,7 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     params = _without(params, gone)
     settings = recipe.settings(params)
     flat, unused = settings.flat(), experiment.unused_keys(settings)
-    values = {key: flat[key] for key in space.dimensions if key in flat} | plain(params)
+    values = plain(params) | {k: flat[k] for k in (*space.dimensions, *params) if k in flat}
     return {key: value for key, value in values.items() if key not in unused}
 
 
@@ -153,11 +153,11 @@ def _references(settings: Settings, pins: set[str]) -> Iterator[Queued]:
 
 def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
     for params in map(flatten, search.enqueue):
+        _check(recipe, params, "use search.enqueue")
         if pinned := pins & params.keys():
             raise UserError(
                 f"search.enqueue sets {min(pinned)}, which is pinned. Drop one of them."
             )
-        _check(recipe, params, "use search.enqueue")
         yield Queued(params)
 
 

@@ -132,7 +132,9 @@ def _listed(key: str, options: Sequence[Any]) -> Dimension:
     distinct = {_label(option): option for option in options}
     if not distinct:
         raise UserError(f"{key} has nothing to choose from. Give it at least one value.")
-    text = f"choice({','.join(map(_written, distinct.values()))})"
+    text = ",".join(map(_written, distinct.values()))
+    if len(distinct) == 1:  # a lone value is no sweep
+        text = f"choice({text})"
     distribution = CategoricalDistribution(list(distinct))
     return Dimension(key, text, distribution, (*distinct.values(),))
 
