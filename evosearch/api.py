@@ -72,7 +72,7 @@ class Study:
 
     name: str
     params: dict[str, Any]
-    """The winner's values of the searched keys; empty if the defaults won."""
+    """The winner's values of the searched keys."""
     winner: Run
     baseline: Run | None
     """The defaults, on the winner's seeds; None if they failed to train."""

@@ -57,7 +57,7 @@ class Loader(ConfigLoaderImpl):
             _check_choice(override)
         with _current_hydra(), short_errors():
             return super().load_configuration(
-                config_name, lines_of(self._overrides), run_mode, from_shell,
+                config_name or "config", lines_of(self._overrides), run_mode, from_shell,
                 validate_sweep_overrides,
             )  # fmt: skip
 

@@ -53,6 +53,13 @@ def test_listing_an_empty_folder_makes_no_store(cli, folder):
     assert [path.name for path in folder.iterdir()] == ["walk.py"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "text"), [("--hydra-help", "--config-name"), ("--info searchpath", "evosearch.conf")]
+)
+def test_hydras_own_flags_work(cli, flags, text):
+    assert text in cli(*flags.split()).out
+
+
 def test_cfg_shows_what_would_run_with_flags_anywhere(cli):
     shown = yaml.safe_load(cli("seed=3", "--cfg", "job", "env.id=A-v0").out)
     assert (shown["seed"], shown["env"]["id"], shown["env"]["threshold"]) == (3, "A-v0", None)
