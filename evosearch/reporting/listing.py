@@ -14,8 +14,8 @@ Format = Literal["table", "json", "csv"]
 _METRICS = ("validation/return", "test/return", "env_steps")
 _RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
 _TRIAL_COLUMNS = (
-    "rank", "number", "state", "score", "reference", "winner", "provisional", "run_id",
-    "env_steps", "reason",
+    "rank", "number", "state", "score", "steps_to_threshold", "on_front", "reference", "winner",
+    "provisional", "run_id", "env_steps", "reason",
 )  # fmt: skip
 
 
@@ -73,18 +73,20 @@ def runs_table(records: Sequence[RunRecord]) -> text.Table:
 def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Table:
     """A key that had no effect in a trial is left blank."""
     keys, best = searched_keys(study), leader(study)
+    costs = ["steps to threshold"] if study.search.objective == "pareto" else []
     rows = [
         [
             str(trial.number),
             text.short_ref(trial.run.run_id),
             trial.state,
             text.score(trial.score),
+            *(text.count(trial.steps_to_threshold) for _ in costs),
             *(text.setting(trial.params[key]) if key in trial.params else "" for key in keys),
             ", ".join(_remarks(study, trial, best)),
         ]
         for trial in trials
     ]
-    return text.Table(["trial", "REF", "state", "score", *keys, ""], rows)
+    return text.Table(["trial", "REF", "state", "score", *costs, *keys, ""], rows)
 
 
 def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -> list[str]:
@@ -93,6 +95,7 @@ def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -
         trial.reference or "": trial.reference is not None,
         "winner": is_winner(study, trial),
         "earlier winner": trial.number in earlier and not is_winner(study, trial),
+        "on the front": trial.on_front,
         "provisional best": study.provisional and trial is best,
     }
     return [remark for remark, applies in remarks.items() if applies]
@@ -116,6 +119,8 @@ def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:
         "number": trial.number,
         "state": trial.state,
         "score": trial.score,
+        "steps_to_threshold": trial.steps_to_threshold,
+        "on_front": trial.on_front,
         "reference": trial.reference,
         "winner": is_winner(study, trial),
         "provisional": study.provisional,

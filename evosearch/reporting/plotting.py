@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -70,11 +71,11 @@ def steps_axis(axes: Axes, label: str = "env steps") -> None:
 
 def legend_above(figure: Figure, columns: int = 4) -> None:
     """Outside the axes it hides no data. A label that repeats is listed once."""
-    handles = {}
+    handles: dict[str, Artist] = {}
     for axes in figure.axes:
         artists, labels = axes.get_legend_handles_labels()
         handles |= dict(zip(labels, artists, strict=True))
-    figure.legend(handles.values(), list(handles), loc="outside upper left", ncols=columns)
+    figure.legend(list(handles.values()), list(handles), loc="outside upper left", ncols=columns)
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -1,6 +1,7 @@
 """One HTML page that needs no network, no script and no other file."""
 
 import base64
+import math
 import shlex
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from evosearch.reporting.verdict import (
     judge,
     leader,
     result_of,
+    score_meaning,
     tally,
     trial_name,
 )
@@ -45,6 +47,7 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
         study=study,
         verdict=verdict,
         tally=tally(study),
+        score_meaning=score_meaning(study),
         featured=next(iter(results), None),
         pictures=pictures,
         top_trials=trials_table(study, study.trials[:_SHOWN_TRIALS]),
@@ -157,15 +160,14 @@ def _finalists_table(study: StudyRecord) -> text.Table:
         [
             trial_name(trial),
             text.score(trial.score),
-            text.score(run.metrics.get("objective")),
-            run.state,
+            text.score(run.metrics.get("objective")) if run.state == "complete" else run.state,
             text.short_ref(run.run_id),
         ]
         for selection in study.selections[-1:]
-        for run in selection.finalists
+        for run in sorted(selection.finalists, key=lambda r: -r.metrics.get("objective", -math.inf))
         if (trial := trials.get(run.tags.get("evosearch.trial", "")))
     ]
-    return text.Table(["finalist", "tuning score", "on fresh seeds", "state", "REF"], rows)
+    return text.Table(["finalist", "tuning score", "on fresh seeds", "REF"], rows)
 
 
 def _repeats_table(result: Result) -> text.Table:

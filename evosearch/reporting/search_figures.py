@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from evosearch.records import StudyRecord, TrialRecord
@@ -92,7 +93,7 @@ def effects(study: StudyRecord) -> Figure:
     keys, trials = searched_keys(study), scored_trials(study)
     columns = 2 if len(keys) <= 4 else 3
     rows = math.ceil(len(keys) / columns)
-    figure = Figure(figsize=(10.6, 0.3 + 2.4 * rows), layout="constrained")
+    figure = Figure(figsize=(10.6, 0.3 + 2.5 * rows), layout=ConstrainedLayoutEngine(hspace=0.1))
     for index, key in enumerate(keys):
         axes = figure.add_subplot(rows, columns, index + 1)
         sweep = str(study.search.space.get(key, ""))

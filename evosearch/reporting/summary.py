@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from evosearch.records import RunRecord, StudyRecord
 from evosearch.reporting import text
 from evosearch.reporting.listing import runs_table, trials_table
-from evosearch.reporting.verdict import describe_score, judge, leader, tally
+from evosearch.reporting.verdict import (
+    cause,
+    describe_score,
+    is_winner,
+    judge,
+    leader,
+    score_meaning,
+    tally,
+)
 from evosearch.results import Result
 
 _TOP_TRIALS = 5
@@ -25,7 +33,9 @@ def print_run(record: RunRecord, result: Result) -> None:
 def print_study(study: StudyRecord) -> None:
     verdict = judge(study)
     text.say(f"\nStudy {study.name}. Trials: {tally(study)}.\n")
-    trials_table(study, study.trials[:_TOP_TRIALS]).print()
+    top = [t for i, t in enumerate(study.trials) if i < _TOP_TRIALS or is_winner(study, t)]
+    trials_table(study, top).print()
+    text.say(score_meaning(study), "dim")
     if verdict.scores:
         text.say()
         verdict.scores.print()
@@ -46,7 +56,7 @@ def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
     runs_table(ranked).print()
     for child in ranked:
         if child.state == "failed":
-            text.say(f"{text.short_ref(child.run_id)} failed: {child.reason}")
+            text.say(f"{text.short_ref(child.run_id)} failed: {cause(child)}")
     commands = {text.command("ui", parent.run_id): "browse the runs in MLflow"}
     rivals = [text.short_ref(child.run_id) for child in complete if child.env == complete[0].env]
     if len(rivals) > 1:

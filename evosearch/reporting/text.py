@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from rich.table import Table as RichTable
 MISSING = "-"
 _SHORT_REF = 8
 _UNLIMITED_WIDTH = 1_000_000
-_NUMBER = re.compile(r"[-+]?\d[\d.,e+-]*[kMG]?")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]\d+)?[kMG]?")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -100,6 +100,10 @@ def say(text: str = "", style: str | None = None) -> None:
     console().print(printable(text), style=style)
 
 
+def _is_number(cell: str) -> bool:
+    return cell == MISSING or _NUMBER.fullmatch(cell) is not None
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells that are already text, for the terminal and the report alike."""
@@ -109,16 +113,18 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        """Which columns are aligned to the right."""
-        return [
-            all(row[i] in ("", MISSING) or _NUMBER.fullmatch(row[i]) for row in self.rows)
-            for i in range(len(self.header))
-        ]
+        """The columns to align right: numbers, among which may be an `auto` or two."""
+        columns = ([cell for cell in cells if cell] for _, *cells in self._columns)
+        return [sum(map(_is_number, cells)) > 0.7 * len(cells) for cells in columns]
+
+    @property
+    def _columns(self) -> Iterator[tuple[str, ...]]:
+        return zip(self.header, *self.rows, strict=True)
 
     def print(self) -> None:
         """No cell is ever cut or folded. A narrow terminal only gets its headings stacked."""
         header, screen = self.header, console()
-        width = sum(max(map(cell_len, cells)) + 2 for cells in zip(header, *self.rows, strict=True))
+        width = sum(max(map(cell_len, cells)) + 2 for cells in self._columns)
         if screen.is_terminal and width > screen.width:
             header = [re.sub(r"(?<=\w{3}[._])", "\n", title) for title in header]
         table = RichTable(box=None, pad_edge=False)

@@ -53,6 +53,11 @@ def result_of(record: RunRecord) -> Result:
     return read_result(record.folder())
 
 
+def cause(record: RunRecord) -> str:
+    """Why a run failed, without the traceback that follows."""
+    return (record.reason or "no reason was stored").partition("\n")[0]
+
+
 def is_bounded(interval: Interval) -> bool:
     return math.isfinite(interval.low)
 
@@ -89,6 +94,17 @@ def tally(study: StudyRecord) -> str:
     return ", ".join(f"{number:,} {state}" for state, number in states.items()) or "none yet"
 
 
+def score_meaning(study: StudyRecord) -> str:
+    measure = (
+        "mean height of the validation curve"
+        if study.search.objective == "auc"
+        else "validation return"
+    )
+    return (
+        f"The tuning score is the {measure} on {100 * study.search.trial_share:.3g}% of the budget."
+    )
+
+
 def judge(study: StudyRecord) -> Verdict:
     if not study.selections:
         return _before_selection(study)
@@ -123,9 +139,11 @@ def _against_defaults(outcome: Outcome) -> str:
     if outcome.defaults_won:
         return "The defaults won: no trial beat them when retrained on fresh seeds."
     if outcome.baseline is None:
-        reason = outcome.selection.baseline.reason
+        reason = cause(outcome.selection.baseline)
         return f"There is no baseline to compare with, as the defaults failed: {reason}"
     gap = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns)
+    if gap == Interval(0, 0, 0):
+        return "The difference from the defaults is zero: they scored the same on every seed."
     start = f"Paired difference from the defaults: {text.score(gap.mean, '+')}"
     if not is_bounded(gap):
         return f"{start}, on one training seed. That cannot tell a better setting from luck."
@@ -165,9 +183,9 @@ def _scores(study: StudyRecord, outcome: Outcome) -> text.Table:
 
 
 def _failures(study: StudyRecord) -> list[str]:
-    reasons = Counter(trial.run.reason for trial in study.trials if trial.state == "failed")
+    reasons = Counter(cause(trial.run) for trial in study.trials if trial.state == "failed")
     return [
-        f"{text.plural(number, 'trial')} failed: {reason or 'no reason was stored'}"
+        f"{text.plural(number, 'trial')} failed: {reason}"
         for reason, number in reasons.most_common(3)
     ]
 

@@ -43,7 +43,7 @@ def test_the_verdict_gives_scipys_intervals(tmp_path, trials):
         ([score - 20 - i for i, score in enumerate(WINNER)], "The winner beats the defaults."),
         ([score + 20 + i for i, score in enumerate(WINNER)], "keep the defaults"),
         ([290.0, 260.0, 280.0, 275.0, 270.0], "It could be zero"),
-        (WINNER, "It could be zero"),
+        (WINNER, "the same on every seed"),
         (None, "The defaults won"),
     ],
 )
@@ -100,11 +100,11 @@ def test_a_grid_ranks_on_validation_and_names_failures(tmp_path, capsys):
     def child(validation, test):
         return make_run(tmp_path, metrics={"validation/return": validation, "test/return": test})
 
-    failed = make_run(tmp_path, state="failed", tags={"evosearch.reason": "boom"})
+    failed = make_run(tmp_path, state="failed", tags={"evosearch.reason": "boom\nTraceback"})
     children = [failed, child(1.0, 9.0), child(2.0, 3.0)]
     print_grid(make_run(tmp_path, role="grid"), children)
     output = capsys.readouterr().out
     places = [output.index(record.run_id[:8]) for record in children]
     assert places == sorted(places, reverse=True)
     assert "2 of 3 runs complete" in output
-    assert "failed: boom" in output
+    assert "failed: boom\n\n" in output
