@@ -1,2 +1,2 @@
-l2_decay: 0.01
+l2_decay: 0.08
 switchover: 0.1

@@ -116,7 +116,9 @@ def _train(training: Training, journal: Journal) -> tuple[Candidate, Repeat]:
             chosen: Candidate = end.value
     seconds = time.perf_counter() - started + journal.replayed_seconds
     curve = tuple(training.curve)
-    return chosen, Repeat(training.seed, curve, training.steps, seconds, chosen.validation_return)
+    return chosen, Repeat(
+        training.seed, curve, training.meter.steps, seconds, chosen.validation_return
+    )
 
 
 def _test(

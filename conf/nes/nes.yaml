@@ -1,8 +1,9 @@
 name: nes
-sigma: 0.2
-learning_rate: 0.08
-final_sigma_share: 0.5
+sigma: 0.3
+learning_rate: 0.2
+final_sigma_share: 0.3
 final_rate_share: 0.1
-population_size: 128
+population_size: 96
 episodes: 1
+starts: 2
 l2_decay: null

@@ -30,6 +30,7 @@ class NESSettings(Section):
     learning_rate: Positive
     final_sigma_share: Annotated[float, Field(gt=0, le=1)]
     final_rate_share: Share
+    starts: Annotated[int, Field(ge=1, le=1024)]
     population_size: Annotated[int, Field(ge=4)]
     episodes: Count
     l2_decay: Decay | None

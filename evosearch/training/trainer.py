@@ -1,31 +1,28 @@
-"""One training: warm-up, DE, the hand-over and NES, choosing its policy on validation."""
+"""One training: warm-up, DE, the hand-over, a race of NES starts, and NES to the end."""
 
-from collections.abc import Callable, Generator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.arrays import Floats
+from evosearch.errors import UserError
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.results import Phase, Point
-from evosearch.rollout.request import Outcome, Request
-from evosearch.seeds import EpisodeSet, episode_seeds, generator
+from evosearch.seeds import derive, generator
 from evosearch.settings.run import Settings
 from evosearch.strategies.base import Strategy
-from evosearch.strategies.catalogue import make_explorer, make_refiner
-from evosearch.strategies.shaping import finite
-
-T = TypeVar("T")
-Playing = Generator[Request, Outcome, T]
-"""Work that hands out rollout requests, is sent their outcomes, and returns a T."""
+from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
+from evosearch.training.episodes import Episodes, Playing
 
 _WARM_UP_EPISODES = 16
-_FINALISTS = 4
-_RACE_EPISODES = 8
-_VALIDATION_SHARE = 0.05
-_MOST_VALIDATIONS = 40
+_WARM_UP_SIGMA = 0.5
+_HAND_OVER_MEMBERS = 4
+_HAND_OVER_EPISODES = 8
+_RACE_SHARE = 0.5  # of NES's budget
+_MEASURE_EVERY = 4  # generations
 
 
 @dataclass(frozen=True)
@@ -35,9 +32,18 @@ class Candidate:
     validation_return: float
 
 
-class Training:
-    chosen: Candidate | None = None
+@dataclass
+class Lineage:
+    """A strategy and the normaliser that its weights evolve under."""
 
+    strategy: Strategy
+    normaliser: Normaliser
+    moments: Moments | None = None
+    """Given only where the normaliser follows what the policies see."""
+    validation_return: float = -math.inf
+
+
+class Training:
     def __init__(
         self,
         settings: Settings,
@@ -47,137 +53,134 @@ class Training:
         start: tuple[Floats, Normaliser] | None,
         on_generation: Callable[[Point, float], None],
     ) -> None:
-        self.settings = settings
-        self.network = network
-        self.max_steps = max_steps
         self.seed = seed
-        self.on_generation = on_generation
-        self.weights, self.normaliser = start or (
-            network.initial_weights(seed),
-            Normaliser.identity(network.observation_size),
-        )
-        self.normalise = settings.train.normalise and start is None
-        self.moments: Moments | None = None
         self.curve: list[Point] = []
-        self.steps = 0
-        self.generation = 0
-        self.validation_steps = 0
-        self.validated_at = 0.0
-
-    @property
-    def spent(self) -> float:
-        budget = self.settings.budget
-        if budget.generations:
-            return self.generation / budget.generations
-        return self.steps / budget.steps
+        self._settings = settings
+        self._network = network
+        self._start = start
+        self._on_generation = on_generation
+        self._episodes = Episodes(settings, max_steps, seed)
+        self.meter = self._episodes.meter
+        self._chosen: Candidate | None = None
 
     def run(self) -> Playing[Candidate]:
-        settings = self.settings
-        if self.normalise:
-            yield from self.warm_up()
-        centre = self.weights
+        """Returns the policy with the best validation return."""
+        settings = self._settings
+        normaliser, moments = yield from self._warm_up()
+
+        starts = []
         if settings.switchover > 0:
-            de = settings.de
-            explorer = make_explorer(
-                de, self.scatter(de.population_size, de.sigma), settings.l2_decay
+            population = scatter(self._origin(0), settings.de, generator(self.seed, "scatter"))
+            # Statistics that moved would change what every member does, so DE's stay fixed.
+            explorer = Lineage(
+                make_explorer(settings.de, population, settings.l2_decay), normaliser
             )
-            yield from self.evolve(explorer, "de", de.episodes, settings.switchover)
+            yield from self._evolve(explorer, "de", settings.switchover)
             if settings.switchover < 1:
-                centre = yield from self.hand_over(explorer)
+                starts.append(self._refiner((yield from self._hand_over(explorer)), normaliser))
+
         if settings.switchover < 1:
-            refiner = make_refiner(settings.nes, centre, settings.l2_decay)
-            yield from self.evolve(refiner, "nes", settings.nes.episodes, 1)
-        assert self.chosen
-        return self.chosen
+            for index in range(settings.nes.starts - len(starts)):
+                starts.append(self._refiner(self._origin(index), normaliser, moments))
+            yield from self._refine(starts)
 
-    def scatter(self, count: int, sigma: float) -> Floats:
-        noise = generator(self.seed, "scatter").standard_normal(
-            (count, len(self.weights)), np.float32
+        if self._chosen is None:
+            raise UserError(
+                f"No policy had a finite return on {settings.env.name}: "
+                "check the env for NaN or infinite rewards."
+            )
+        return self._chosen
+
+    def _origin(self, index: int) -> Floats:
+        if self._start:
+            return self._start[0]
+        return self._network.initial_weights(derive(self.seed, "start", index))
+
+    def _refiner(
+        self, centre: Floats, normaliser: Normaliser, moments: Moments | None = None
+    ) -> Lineage:
+        strategy = make_refiner(self._settings.nes, centre, self._settings.l2_decay)
+        return Lineage(strategy, normaliser, moments)
+
+    def _warm_up(self) -> Playing[tuple[Normaliser, Moments | None]]:
+        """First statistics, from random policies. A warm start keeps its own."""
+        if self._start:
+            return self._start[1], None
+        raw = Normaliser.identity(self._network.observation_size)
+        if not self._settings.train.normalise:
+            return raw, None
+        shape = (_WARM_UP_EPISODES, self._network.size)
+        noise = generator(self.seed, "warm-up").standard_normal(shape, np.float32)
+        members = self._origin(0) + _WARM_UP_SIGMA * noise
+        groups = np.arange(len(members))
+        _, moments = yield from self._episodes.score(members, raw, groups, 1, measure=True)
+        assert moments
+        return moments.normaliser(), moments
+
+    def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
+        """DE's own scores flatter its leaders, so they and their mean meet on fresh episodes."""
+        leaders = explorer.strategy.favourites(_HAND_OVER_MEMBERS)
+        members = np.vstack([leaders, leaders.mean(axis=0)])
+        together = np.zeros(len(members), np.int64)
+        scores, _ = yield from self._episodes.score(
+            members, explorer.normaliser, together, _HAND_OVER_EPISODES
         )
-        noise[0] = 0
-        return self.weights + sigma * noise
+        best: Floats = members[scores.argmax()]
+        return best
 
-    def warm_up(self) -> Playing[None]:
-        members = self.scatter(_WARM_UP_EPISODES, self.settings.de.sigma)
-        yield from self.score(members, np.arange(len(members)), 1, "warm-up", measure=True)
-        assert self.moments
-        self.normaliser = self.moments.normaliser()
+    def _refine(self, starts: list[Lineage]) -> Playing[None]:
+        """Successive halving: a start that settles in a local optimum loses to one that did not."""
+        rounds = math.ceil(math.log2(len(starts)))
+        race = _RACE_SHARE * (1 - self.meter.spent)
+        for _ in range(rounds):
+            for lineage in starts:
+                until = self.meter.spent + race / rounds / len(starts)
+                yield from self._evolve(lineage, "nes", until, anneal=False)
+                if self.meter.spent >= 1:
+                    return
+            starts.sort(key=lambda lineage: -lineage.validation_return)
+            del starts[math.ceil(len(starts) / 2) :]
+        yield from self._evolve(starts[0], "nes", 1)
 
-    def evolve(
-        self, strategy: Strategy, phase: Phase, episodes: int, until: float
+    def _evolve(
+        self, lineage: Lineage, phase: Phase, until: float, *, anneal: bool = True
     ) -> Playing[None]:
-        since, done = self.spent, False
-        while not done:
-            members = strategy.ask(generator(self.seed, phase, self.generation))
-            measure = self.normalise and self.generation % 4 == 0
-            scores = yield from self.score(
-                members, strategy.groups(len(members)), episodes, phase, measure
+        """Whole generations, at least one, until that share of the budget is spent."""
+        strategy, meter = lineage.strategy, self.meter
+        episodes = (self._settings.de if phase == "de" else self._settings.nes).episodes
+        since, progress = meter.spent, 0.0
+        while progress < 1:
+            members = strategy.ask(generator(self.seed, phase, meter.generations))
+            measure = lineage.moments is not None and meter.generations % _MEASURE_EVERY == 0
+            scores, moments = yield from self._episodes.score(
+                members,
+                lineage.normaliser,
+                strategy.groups(len(members)),
+                episodes,
+                measure=measure,
             )
-            self.generation += 1
-            done = self.spent >= until
-            strategy.tell(scores, 1 if done else (self.spent - since) / (until - since))
-            if measure and phase == "nes":
-                self.normaliser = self.moments.normaliser()
+            meter.generations += 1
+            strategy.tell(scores, meter.progress(since, until) if anneal else 0)
+            if lineage.moments and moments:
+                lineage.moments += moments
+                lineage.normaliser = lineage.moments.normaliser()
+
             validation = None
-            if done or self.validation_is_due():
-                validation = yield from self.validate(strategy.favourites(1))
-            point = Point(
-                self.generation,
-                self.steps,
-                phase,
-                float(scores.max()),
-                float(scores.mean()),
-                validation,
-            )
-            self.curve.append(point)
-            self.on_generation(point, min(self.spent, 1))
+            if meter.spent >= until or self._episodes.validation_is_due():
+                validation = yield from self._validate(lineage)
+            progress = meter.progress(since, until)
+            best, mean = float(scores.max()), float(scores.mean())
+            self.curve.append(Point(meter.generations, meter.steps, phase, best, mean, validation))
+            self._on_generation(self.curve[-1], min(meter.spent, 1))
 
-    def hand_over(self, explorer: Strategy) -> Playing[Floats]:
-        top = explorer.favourites(_FINALISTS)
-        members = np.vstack([top, top.mean(axis=0)])
-        scores = yield from self.score(
-            members, np.zeros(len(members), np.int64), _RACE_EPISODES, "race"
-        )
-        return members[scores.argmax()]
-
-    def validation_is_due(self) -> bool:
-        return (
-            self.validation_steps <= _VALIDATION_SHARE * self.steps
-            and self.spent >= self.validated_at + 1 / _MOST_VALIDATIONS
-        )
-
-    def validate(self, member: Floats) -> Playing[float]:
-        seeds = episode_seeds(self.seed, EpisodeSet.VALIDATION, self.settings.validation.episodes)
-        outcome = yield Request(
-            member, np.zeros_like(seeds), seeds, self.normaliser, self.max_steps
-        )
-        steps = int(outcome.lengths.sum())
-        self.steps += steps
-        self.validation_steps += steps
-        self.validated_at = self.spent
-        score = float(outcome.returns.mean())
-        if self.chosen is None or score >= self.chosen.validation_return:
-            self.chosen = Candidate(member[0], self.normaliser, score)
+    def _validate(self, lineage: Lineage) -> Playing[float | None]:
+        (weights,) = lineage.strategy.favourites(1)
+        score = yield from self._episodes.validate(weights, lineage.normaliser)
+        if not math.isfinite(score):
+            lineage.validation_return = -math.inf
+            return None
+        lineage.validation_return = score
+        # A tie goes to the later policy, which has had longer to become robust.
+        if self._chosen is None or score >= self._chosen.validation_return:
+            self._chosen = Candidate(weights, lineage.normaliser, score)
         return score
-
-    def limit(self) -> int:
-        return min(self.max_steps, self.settings.train.max_episode_steps or self.max_steps)
-
-    def score(
-        self, members: Floats, groups: Integers, episodes: int, purpose: str, measure: bool = False
-    ) -> Playing[Doubles]:
-        count = (groups.max() + 1) * episodes
-        seeds = episode_seeds(self.seed, EpisodeSet.TRAIN, count, purpose, self.generation)
-        outcome = yield Request(
-            members,
-            np.repeat(np.arange(len(members)), episodes),
-            seeds.reshape(-1, episodes)[groups].ravel(),
-            self.normaliser,
-            self.limit(),
-            measure,
-        )
-        self.last = outcome
-        self.steps += int(outcome.lengths.sum())
-        if outcome.moments:
-            self.moments = self.moments + outcome.moments if self.moments else outcome.moments
-        return finite(outcome.returns.reshape(-1, episodes).mean(axis=1))

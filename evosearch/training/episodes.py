@@ -1,0 +1,77 @@
+"""The episodes that one training asks for, and what they cost."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+import numpy as np
+
+from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.policies.normaliser import Moments, Normaliser
+from evosearch.rollout.request import Outcome, Request
+from evosearch.seeds import EpisodeSet, episode_seeds
+from evosearch.settings.run import Settings
+from evosearch.strategies.shaping import finite
+from evosearch.training.budget import Meter
+
+T = TypeVar("T")
+Playing = Generator[Request, Outcome, T]
+"""Work that hands out rollout requests, is sent their outcomes, and returns a T."""
+
+_VALIDATION_SHARE = 0.05  # of the steps; the validations that end a phase come on top
+_MOST_VALIDATIONS = 40
+
+
+class Episodes:
+    def __init__(self, settings: Settings, max_steps: int, seed: int) -> None:
+        self.meter = Meter(settings.budget)
+        self._seed = seed
+        self._max_steps = max_steps
+        self._max_train_steps = min(max_steps, settings.train.max_episode_steps or max_steps)
+        self._validation_seeds = episode_seeds(
+            seed, EpisodeSet.VALIDATION, settings.validation.episodes
+        )
+        self._requests = 0
+        self._validation_steps = 0
+        self._validated_at = 0.0
+
+    def score(
+        self,
+        members: Floats,
+        normaliser: Normaliser,
+        groups: Integers,
+        episodes: int,
+        *,
+        measure: bool = False,
+    ) -> Playing[tuple[Doubles, Moments | None]]:
+        """Each member's mean return on fresh training episodes, which a group shares."""
+        count = (groups.max() + 1) * episodes
+        seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, self._requests)
+        outcome = yield Request(
+            members,
+            np.repeat(np.arange(len(members)), episodes),
+            seeds.reshape(-1, episodes)[groups].ravel(),
+            normaliser,
+            self._max_train_steps,
+            measure,
+        )
+        self._requests += 1
+        self.meter.steps += int(outcome.lengths.sum())
+        return finite(outcome.returns.reshape(-1, episodes).mean(axis=1)), outcome.moments
+
+    def validation_is_due(self) -> bool:
+        return (
+            self._validation_steps <= _VALIDATION_SHARE * self.meter.steps
+            and self.meter.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
+        )
+
+    def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:
+        """The mean return on the same full-length episodes every time."""
+        seeds = self._validation_seeds
+        outcome = yield Request(
+            weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, self._max_steps
+        )
+        steps = int(outcome.lengths.sum())
+        self.meter.steps += steps
+        self._validation_steps += steps
+        self._validated_at = self.meter.spent
+        return float(outcome.returns.mean())
