@@ -171,7 +171,8 @@ def _installed() -> dict[str, tuple[str, metadata.Distribution]]:
     found: dict[str, tuple[str, metadata.Distribution]] = {}
     for package in metadata.distributions():
         fields = package.metadata
-        if name := re.sub(r"[-_.]+", "-", fields.get("Name", "")).lower():
+        if "Name" in fields:  # a broken install has none
+            name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
             found.setdefault(name, (fields["Version"], package))
     return found
 

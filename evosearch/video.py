@@ -3,10 +3,11 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatten
@@ -23,18 +24,20 @@ Frame = NDArray[np.uint8]
 """(height, width, 3)"""
 
 _SUFFIXES = (".mp4", ".gif")
+_OFF_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
 
 _log = logging.getLogger(__name__)
 
 
 def frames(env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1) -> list[Frame]:
     """The start, every `every`-th step and the end of one episode. Empty if it cannot render."""
-    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    with closing(make_env(env, "rgb_array")) as game:
-        if game.render_mode != "rgb_array":
-            return []
+    try:
+        game = make_env(env, "rgb_array")
+    except (TypeError, UserError) as error:
+        if "'render_mode'" not in str(error):  # which a factory passed on to an env without it
+            raise
+        return []
+    with _off_screen(), closing(game):
         network = build_network(
             policy.settings, game.observation_space, game.action_space, policy.seed
         )
@@ -81,9 +84,24 @@ def write_video(frames: Sequence[Frame], path: str | Path, fps: float = 50) -> N
             writer.append_data(np.pad(frame, padding, mode="edge"))
 
 
+@contextmanager
+def _off_screen() -> Iterator[None]:
+    """Only for a while: a worker that inherited MUJOCO_GL would need EGL just to import MuJoCo."""
+    headless = sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    added = _OFF_SCREEN.keys() - os.environ.keys() if headless else set()
+    os.environ.update({name: _OFF_SCREEN[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
 def _first_picture(game: Env, name: str) -> list[Frame]:
     try:
-        picture = game.render()
+        picture: Any = game.render()
+    except NotImplementedError:
+        return []
     except Exception as error:  # such as MuJoCo without OpenGL, which must not cost a report
         _log.warning("%s cannot render here: %s: %s", name, type(error).__name__, error)
         return []

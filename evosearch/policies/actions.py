@@ -63,7 +63,7 @@ def box_ranges(space: spaces.Box) -> list[Any]:
     low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
     floating = space.low.dtype.kind == "f"
     infinite = _INFINITE_FLOAT if floating else _INFINITE_INTEGER
-    largest = float(np.finfo(space.low.dtype).max) if floating else _LARGEST_INTEGER
+    largest = float(np.finfo(space.low.dtype.name).max) if floating else _LARGEST_INTEGER
     bounded = (low > -infinite) & (high < infinite)
     low, high = np.maximum(low, -largest), np.minimum(high, largest)
     middle = np.where(bounded, low / 2 + high / 2, 0)

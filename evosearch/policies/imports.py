@@ -37,7 +37,7 @@ def resolve(target: Target, key: str) -> Callable[..., Any]:
     found = find(target, key) if isinstance(target, str) else target
     if not callable(found):
         raise UserError(f"{key}: {target!r} is not a class or a function.")
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def name_of(target: Target) -> str:

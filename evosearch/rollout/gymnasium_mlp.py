@@ -27,6 +27,7 @@ class MlpActor:
         self._neurons = np.empty(sum(mlp.sizes), np.float32)
         self._outputs = mlp.output_size
         space = mlp.action_space
+        self._decode: Any
         # The commonest continuous actions leave the kernel ready for the env.
         if isinstance(space, Box) and space.dtype == np.float32 and len(space.shape) == 1:
             self._ranges, self._decode = np.array(box_ranges(space)), np.ndarray.copy

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatten
@@ -28,7 +29,7 @@ class Player:
         self._actor = make_actor(network)
         self._size = network.observation_size
         space = network.observation_space
-        self._flatten = None if isinstance(space, SHAPED) else partial(flatten, space)
+        self._flatten: Any = None if isinstance(space, SHAPED) else partial(flatten, space)
         self._shape = space.shape if isinstance(space, SHAPED) else (self._size,)
         first = make_env(env)
         self._time_limit = time_limit(first)

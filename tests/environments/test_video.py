@@ -30,8 +30,9 @@ def test_frames_show_the_policys_own_episode():
     np.testing.assert_array_equal(shown, [expected[step] for step in (0, 3, 6, 7)])
 
 
-def test_an_env_that_cannot_render_gives_no_frames():
-    settings = settings_for(Sampler)
+@pytest.mark.parametrize("factory", [Sampler, lambda **kwargs: Sampler(**kwargs)])
+def test_an_env_that_cannot_render_gives_no_frames(factory):
+    settings = settings_for(factory)
     assert video.frames(settings.env, policy_for(settings), 0) == []
 
 
