@@ -47,8 +47,10 @@ def _write_report(record: RunRecord, path: Path) -> None:
     if record.role == "winner" and record.study is not None:
         from evosearch.studies.reading import read_study  # Imports Optuna.
 
-        study = read_study(Store(create=False), record.study)
-        if study.selections and study.selections[-1].winner.run_id == record.run_id:
-            write_report(study, path)
-            return
+        store = Store(create=False)
+        if store.find(role="study", study=record.study):  # It may have been deleted in the UI.
+            study = read_study(store, record.study)
+            if study.selections and study.selections[-1].winner.run_id == record.run_id:
+                write_report(study, path)
+                return
     write_run_report(record, path)

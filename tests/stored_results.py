@@ -48,7 +48,8 @@ def make_result(level=100.0, *, changes=None, generations=10, tested=True):
 
 def log_run(store, result, role="run", name="a run", state="complete", **links):
     run_id = store.start(result.settings, role, name, **links)
-    store.finish(run_id, state, result)
+    metrics = {"objective": result.validation_return} if role == "trial" else {}
+    store.finish(run_id, state, result, metrics=metrics)
     return run_id
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -21,7 +21,7 @@ from evosearch.records import RunRecord
 from evosearch.tracking import fields
 from evosearch.tracking.database import Database
 from evosearch.tracking.errors import RefusedError, StoreError
-from evosearch.tracking.metrics import SCORE
+from evosearch.tracking.metrics import OBJECTIVE, SCORE
 from evosearch.tracking.outbox import Change
 
 log = logging.getLogger(__name__)
@@ -90,10 +90,14 @@ class Client:
                 # Another process may have just made it.
                 if (experiment := self.mlflow.get_experiment_by_name(name)) is None:
                     raise
+        if self._database and fields.FORMAT not in experiment.tags:
+            # The user's own experiment keeps its artifacts elsewhere.
+            return self._experiment(f"{name} (evosearch)")
         artifacts.check_format(int(experiment.tags.get(fields.FORMAT, 0)), f"Experiment {name}")
         if experiment.lifecycle_stage == "deleted":
             log.warning("Restoring the deleted MLflow experiment %s, which is in use again.", name)
-            self.mlflow.restore_experiment(experiment.experiment_id)
+            with suppress(MlflowException):  # Another process may have just done so.
+                self.mlflow.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
     def apply(self, change: Change, files: Path) -> None:
@@ -108,7 +112,8 @@ class Client:
                 _copy_files(files, self._database.artifacts(run_id))
             elif any(files.iterdir()):
                 self.mlflow.log_artifacts(run_id, str(files))
-            if (files / artifacts.MODEL).is_dir() and not run.outputs.model_outputs:
+            listed = run.outputs and run.outputs.model_outputs
+            if (files / artifacts.MODEL).is_dir() and not listed:
                 self._list_model(run, files / artifacts.MODEL)
             self.mlflow.log_batch(
                 run_id,
@@ -133,7 +138,7 @@ class Client:
         self.mlflow.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
 
     def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
-        clauses = [f"tags.`{fields.ROLE}` IS NOT NULL", *_tag_clauses(tags)]
+        clauses = [f"tags.`{fields.ROLE}` != ''", *_tag_clauses(tags)]
         clauses += [f"attributes.run_id LIKE '{prefix}%'"] if prefix else []
         view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
         with self.errors():
@@ -187,10 +192,8 @@ def _downloads() -> tempfile.TemporaryDirectory[str]:
 
 def _metrics(change: Change, run: Run) -> list[Metric]:
     finals = dict(change.metrics)
-    if change.state == "complete" and run.data.tags[fields.ROLE] == "trial":
-        validation = change.curves.get("validation/return", [(0, None)])[-1][1]
-        if (score := finals.get("objective", validation)) is not None:
-            finals.setdefault(SCORE, score)
+    if (run.data.tags[fields.ROLE], change.state) == ("trial", "complete") and OBJECTIVE in finals:
+        finals[SCORE] = finals[OBJECTIVE]
     # MLflow drops a row that it already has, timestamp included, so curves get a fixed one.
     points = [
         Metric(name, value, run.info.start_time, step)

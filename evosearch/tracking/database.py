@@ -100,6 +100,9 @@ class Database:
         from mlflow.db import upgrade
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+        def open_and_close(uri: str) -> None:
+            SqlAlchemyStore(uri, self.files.as_uri()).engine.dispose()  # type: ignore[no-untyped-call]
+
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             draft = Database(Path(scratch, "mlflow.db"))
             if self.path.exists() and self.path.stat().st_size:
@@ -109,10 +112,16 @@ class Database:
                 if revision is not None:
                     _copy(backup, draft.path)
             upgrade([draft.uri], standalone_mode=False)
-            SqlAlchemyStore(draft.uri, self.files.as_uri()).engine.dispose()
+            open_and_close(draft.uri)  # Adds the default experiment.
             _copy(draft.path, self.path)
+        if any(self.files.glob("[0-9]*/meta.yaml")):
+            log.warning(
+                "%s holds an old MLflow file store, which stops a bare `mlflow ui` from starting. "
+                "Use `evosearch ui`.",
+                self.files,
+            )
         # A notebook may still hold connections to a deleted file of the same name.
-        SqlAlchemyStore(self.uri, self.files.as_uri()).engine.dispose()
+        open_and_close(self.uri)
 
     def relocate(self) -> None:
         """MLflow's artifact locations are absolute. After a move or a copy, point them here."""
@@ -129,7 +138,7 @@ class Database:
                 old = location.removesuffix("runs")
                 # Experiments that other programs made in the same store hold plain paths.
                 for prefix in (old, url2pathname(urlsplit(old).path)):
-                    _replace_prefix(connection, prefix, f"{self.files.as_uri()}/")
+                    replace_prefix(connection, prefix, f"{self.files.as_uri()}/")
 
     def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
         if self.revision() is None:
@@ -170,7 +179,7 @@ def _tables(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
 
-def _replace_prefix(connection: sqlite3.Connection, old: str, new: str) -> None:
+def replace_prefix(connection: sqlite3.Connection, old: str, new: str) -> None:
     for table in _LOCATIONS.keys() & _tables(connection):
         column = _LOCATIONS[table]
         connection.execute(

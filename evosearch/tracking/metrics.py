@@ -10,8 +10,9 @@ Curve = list[tuple[int, float]]
 """Pairs of env steps and value."""
 
 MAX_POINTS = 40
+OBJECTIVE = "objective"
 SCORE = "score"
-"""Only complete trials have it, so that sorting on it puts the pruned ones last."""
+"""A complete trial's objective. Pruned trials lack it, so sorting on it puts them last."""
 
 _CURVES = {
     "train/best": "train_best",
@@ -29,7 +30,8 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     # Before a repeat's first point nothing is known of it; after its last, it keeps its level.
     known = known[known >= max(curve[0][0] for curve in curves)]
     steps = known[np.linspace(0, len(known) - 1, min(len(known), MAX_POINTS)).round().astype(int)]
-    values = np.mean([np.interp(steps, *zip(*curve, strict=True)) for curve in curves], axis=0)
+    tables = [np.array(curve) for curve in curves]
+    values = np.mean([np.interp(steps, table[:, 0], table[:, 1]) for table in tables], axis=0)
     return list(zip(steps.tolist(), values.tolist(), strict=True))
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import warnings
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -52,19 +53,23 @@ def listen(port: int) -> socket.socket:
 
 
 def _config(store: Store) -> uvicorn.Config:
-    """What `mlflow ui` would tell its workers, less the background jobs."""
-    from mlflow.server import constants
-
-    os.environ |= {
-        constants.BACKEND_STORE_URI_ENV_VAR: store.uri,
-        constants.REGISTRY_STORE_URI_ENV_VAR: store.uri,
-        constants.ARTIFACT_ROOT_ENV_VAR: store.files.as_uri(),
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
+    """What `mlflow ui` runs, less its background jobs and its chat assistant."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    return uvicorn.Config(
-        "mlflow.server.fastapi_app:app", log_level="error", timeout_graceful_shutdown=1
-    )
+    with warnings.catch_warnings(action="ignore"):  # Of deprecations inside MLflow.
+        from mlflow.server import constants
+        from mlflow.server.assistant.api import assistant_router
+
+        os.environ |= {
+            constants.BACKEND_STORE_URI_ENV_VAR: store.uri,
+            constants.REGISTRY_STORE_URI_ENV_VAR: store.uri,
+            constants.ARTIFACT_ROOT_ENV_VAR: store.files.as_uri(),
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+        # Unasked, it would look for language models on this machine, and it can run commands.
+        assistant_router.routes.clear()
+        from mlflow.server.fastapi_app import app
+
+    return uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
 
 
 def _print_links(root: str, views: list[tuple[str, str]]) -> None:

@@ -91,7 +91,7 @@ def test_a_finish_cut_short_is_completed_by_the_next_command(store, monkeypatch,
     assert store.database.find({}, "", False)[0].state == "running"
 
     record = Store(create=False).get(run_id)
-    assert (record.state, record.metrics["score"]) == ("complete", 100)
+    assert (record.state, record.metrics["validation/return"]) == ("complete", 100)
     assert len(store.client.mlflow.get_metric_history(run_id, "train/best")) == 10
     assert not list(store.files.rglob("*.change"))
 
@@ -147,7 +147,7 @@ def test_a_copy_never_writes_into_the_original_and_outlives_it(tmp_path):
     assert [place.startswith(copy.files.as_uri()) for (place,) in locations] == [True, True]
 
 
-def test_an_older_database_is_backed_up_before_it_is_upgraded(tmp_path):
+def test_an_older_database_is_backed_up_before_it_is_upgraded(tmp_path, caplog):
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config
 
@@ -157,6 +157,8 @@ def test_an_older_database_is_backed_up_before_it_is_upgraded(tmp_path):
     command.downgrade(_get_alembic_config(old.uri), "-1")
     older = old.database.revision()
     folder = shutil.copytree(old.folder, tmp_path / "opened")
+    (folder / "mlruns/7").mkdir()
+    (folder / "mlruns/7/meta.yaml").touch()
 
     assert Store(folder, create=False).get(run_id).state == "complete"
     assert not list(folder.glob("*.backup"))
@@ -165,6 +167,8 @@ def test_an_older_database_is_backed_up_before_it_is_upgraded(tmp_path):
     backup = folder / f"mlflow.db.{older}.backup"
     assert sql(backup, "SELECT * FROM alembic_version") == [(older,)]
     assert sql(backup, "SELECT run_uuid FROM runs") == [(run_id,)]
+    assert str(backup) in caplog.text
+    assert "old MLflow file store" in caplog.text
 
 
 def test_a_database_of_a_newer_mlflow_is_left_alone(store):

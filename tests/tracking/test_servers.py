@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from urllib.error import URLError
+from urllib.error import HTTPError, URLError
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import urlopen
 
@@ -92,6 +92,8 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
             query = f"path=config.yaml&run_uuid={store.resolve('night').run_id}"
             with urlopen(f"http://{link.netloc}/get-artifact?{query}") as response:
                 assert b"CartPole-v1" in response.read()
+            with pytest.raises(HTTPError, match="404"):
+                urlopen(f"http://{link.netloc}/ajax-api/3.0/mlflow/assistant/config")
             command.kill()
             command.wait()
             assert not answers(link.port)

@@ -175,6 +175,13 @@ def test_what_was_deleted_in_the_ui_can_be_logged_to_again(store):
     assert len(store.client.mlflow.search_experiments()) == 2
 
 
+def test_an_experiment_that_the_user_made_is_left_to_them(store):
+    theirs = store.client.mlflow.create_experiment("cartpole")
+    run_id = log_run(store, make_result())
+    assert not store.client.mlflow.search_runs([theirs])
+    assert store.client.mlflow.list_artifacts(run_id)
+
+
 def test_data_of_a_newer_format_is_refused(store):
     record = store.get(log_run(store, make_result()))
     repeats = record.folder() / "repeats.json"
