@@ -68,7 +68,7 @@ class Training:
         settings = self._settings
         normaliser, moments = yield from self._warm_up()
 
-        starts = []
+        centres = []
         if settings.switchover > 0:
             population = scatter(self._origin(0), settings.de, generator(self.seed, "scatter"))
             # Statistics that moved would change what every member does, so DE's stay fixed.
@@ -77,12 +77,12 @@ class Training:
             )
             yield from self._evolve(explorer, "de", settings.switchover)
             if settings.switchover < 1:
-                starts.append(self._refiner((yield from self._hand_over(explorer)), normaliser))
+                centres.append((yield from self._hand_over(explorer)))
 
         if settings.switchover < 1:
-            for index in range(settings.nes.starts - len(starts)):
-                starts.append(self._refiner(self._origin(index), normaliser, moments))
-            yield from self._refine(starts)
+            centres += map(self._origin, range(settings.nes.starts - len(centres)))
+            refiners = (make_refiner(settings.nes, centre, settings.l2_decay) for centre in centres)
+            yield from self._refine([Lineage(refiner, normaliser, moments) for refiner in refiners])
 
         if self._chosen is None:
             raise UserError(
@@ -95,12 +95,6 @@ class Training:
         if self._start:
             return self._start[0]
         return self._network.initial_weights(derive(self.seed, "start", index))
-
-    def _refiner(
-        self, centre: Floats, normaliser: Normaliser, moments: Moments | None = None
-    ) -> Lineage:
-        strategy = make_refiner(self._settings.nes, centre, self._settings.l2_decay)
-        return Lineage(strategy, normaliser, moments)
 
     def _warm_up(self) -> Playing[tuple[Normaliser, Moments | None]]:
         """First statistics, from random policies. A warm start keeps its own."""
