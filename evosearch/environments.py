@@ -4,6 +4,8 @@ import copy
 import importlib.util
 import inspect
 import logging
+import re
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from evosearch.dynamics.task import Task
 from evosearch.errors import UserError
+from evosearch.fingerprint import Fingerprint
 from evosearch.policies.imports import check_arguments, find, resolve, search_working_directory
 from evosearch.policies.spaces import Space, check_spaces
 from evosearch.seeds import _EPISODE_BITS
@@ -55,16 +58,16 @@ class _Cap(TimeLimit[Any, Any]):
     """A time limit that the user did not ask for."""
 
 
-# Keeping the settings alive keeps the addresses in their repr from being reused.
-_described: dict[tuple[Path, str], tuple[EnvSettings, EnvInfo]] = {}
+_described: dict[tuple[Path, str], EnvInfo] = {}
 
 
 def describe(env: EnvSettings) -> EnvInfo:
     """Checks the env and gives its notices, once in a process."""
-    key = Path.cwd(), repr(env)
+    # A notebook may redefine an env under the same name.
+    key = Path.cwd(), Fingerprint([dict(env), registration(env)]).digest
     if key not in _described:
-        _described[key] = env, _describe_builtin(env) or _describe_by_playing(env)
-    return _described[key][1]
+        _described[key] = _describe_builtin(env) or _describe_by_playing(env)
+    return _described[key]
 
 
 def forget_descriptions() -> None:
@@ -122,6 +125,8 @@ def adopt(spec: EnvSpec | None) -> None:
     """Give a worker its parent's `registration`, which a script or a notebook may have made."""
     if spec is not None and spec.id not in gymnasium.registry:
         gymnasium.registry[spec.id] = spec
+        # Importing the env's module may register it again.
+        warnings.filterwarnings("ignore", f".*Overriding environment {re.escape(spec.id)}")
 
 
 def _create(env: EnvSettings, render_mode: str | None) -> Env | Task:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class Fingerprint:
             yield from (thing.__module__, thing.__qualname__)
         elif isinstance(thing, FunctionType):
             yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
-            yield [cell.cell_contents for cell in thing.__closure__ or ()]
+            yield [cell.cell_contents for cell in thing.__closure__ or () if _is_filled(cell)]
             names = _operands(thing.__code__, "LOAD_GLOBAL", "LOAD_NAME")
             yield [thing.__globals__.get(name) for name in sorted(names)]
         elif isinstance(thing, CodeType):
@@ -94,6 +94,11 @@ class Fingerprint:
             yield type(thing) if type(thing).__module__ != "builtins" else ""
         else:
             yield from (type(thing), _text(thing))
+
+
+def _is_filled(cell: CellType) -> bool:
+    """A closure may name a variable that has no value yet."""
+    return cell != CellType()
 
 
 def _text(thing: Any) -> str:

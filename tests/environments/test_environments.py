@@ -77,6 +77,13 @@ def test_an_env_cannot_change_the_settings_and_is_closed_after_the_check():
     assert (settings.kwargs, open_envs) == ({"lengths": [3]}, [])
 
 
+def test_a_redefined_env_is_described_anew():
+    cell = {"__name__": "__main__", "Sampler": Sampler, "Discrete": spaces.Discrete}
+    exec("def make(): return Sampler(actions=Discrete(CHOICES))", cell)
+    for cell["CHOICES"] in (2, 3):
+        assert describe(env_for(cell["make"])).action_space.n == cell["CHOICES"]
+
+
 class IgnoresSeed(Sampler):
     def reset(self, *, seed=None, options=None):
         return super().reset()
