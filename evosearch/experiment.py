@@ -106,14 +106,7 @@ def _prepare(settings: Settings) -> tuple[Network, str]:
 
 def _train(training: Training, journal: Journal) -> tuple[Candidate, Repeat]:
     started = time.perf_counter()
-    requests = training.run()
-    with closing(journal):
-        try:
-            request = next(requests)
-            while True:
-                request = requests.send(journal.play(request))
-        except StopIteration as end:
-            chosen: Candidate = end.value
+    chosen = journal.drive(training.run())
     seconds = time.perf_counter() - started + journal.replayed_seconds
     curve = tuple(training.curve)
     return chosen, Repeat(

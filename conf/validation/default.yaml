@@ -1,1 +1,2 @@
 episodes: 64
+keep: best

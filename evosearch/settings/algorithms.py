@@ -43,3 +43,4 @@ class TrainSettings(Section):
 
 class ValidationSettings(Section):
     episodes: Count
+    keep: Literal["best", "last"]

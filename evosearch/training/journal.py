@@ -11,6 +11,7 @@ import numpy as np
 
 from evosearch.policies.normaliser import Moments
 from evosearch.rollout.request import Driver, Outcome, Request
+from evosearch.training.episodes import Playing, T
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,19 @@ class Journal:
         self._written_at = time.monotonic()
         self.replayed_seconds = 0.0
 
-    def play(self, request: Request) -> Outcome:
+    def drive(self, work: Playing[T]) -> T:
+        """Answers each of the work's requests, and gives its result."""
+        try:
+            request = next(work)
+            while True:
+                request = work.send(self._play(request))
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        finally:
+            self._write()
+
+    def _play(self, request: Request) -> Outcome:
         if self._path is None:
             return self._driver.run([request])[0]
         checksum = _checksum(request)
@@ -68,9 +81,6 @@ class Journal:
         if now - self._written_at > _SECONDS_BETWEEN_WRITES:
             self._write()
         return outcome
-
-    def close(self) -> None:
-        self._write()
 
     def _write(self) -> None:
         if self._path is None or not self._pending:

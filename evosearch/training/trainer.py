@@ -175,6 +175,7 @@ class Training:
             return None
         lineage.validation_return = score
         # A tie goes to the later policy, which has had longer to become robust.
-        if self._chosen is None or score >= self._chosen.validation_return:
+        is_best = self._chosen is None or score >= self._chosen.validation_return
+        if is_best or self._settings.validation.keep == "last":
             self._chosen = Candidate(weights, lineage.normaliser, score)
         return score

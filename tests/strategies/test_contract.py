@@ -45,7 +45,7 @@ def test_finds_the_top_of_a_bowl(name):
 
 @every_strategy
 def test_the_generators_alone_decide_the_result(name):
-    first, again, other = (climb(make(name), closeness, 5, seed) for seed in (1, 1, 2))
+    first, again, other = (climb(make(name), closeness, 30, seed) for seed in (1, 1, 2))
     assert first.tobytes() == again.tobytes() != other.tobytes()
 
 

@@ -1,0 +1,10 @@
+# @package _global_
+# Textbook DE on a sparse reward.
+defaults:
+  - reference_1
+  - _self_
+  - override /env: mountain_car
+
+de:
+  mutation_factor: [0.7, 1.0]
+  crossover_probability: 0.0675

@@ -1,0 +1,76 @@
+"""Whole runs, on both back ends."""
+
+from importlib.resources import files
+
+import gymnasium
+import numpy as np
+import pytest
+from scipy import stats
+
+from evosearch import experiment
+from evosearch.config.compose import compose
+from evosearch.errors import UserError
+from evosearch.intervals import mean_interval, paired_difference, unpaired_difference
+from evosearch.policies.torch_policy import to_module
+
+QUICK = ("env=cartpole", "budget.steps=20000", "validation.episodes=8", "test.episodes=3")
+
+
+def test_the_defaults_solve_cartpole_in_gymnasium():
+    result = experiment.run(compose("env=cartpole", "test.episodes=5"))
+    assert (result.backend, result.test_return) == ("compiled", 500)
+
+    policy, env = to_module(result.policy), gymnasium.make("CartPole-v1")
+    observation, _ = env.reset(seed=1)
+    for _ in range(500):
+        observation, _, fell, _, _ = env.step(policy.act(observation))
+        assert not fell
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_workers_never_change_the_weights(backend):
+    one, three, other = (
+        experiment.run(compose(*QUICK, f"backend={backend}", change), test=False).policy.sha256
+        for change in ("workers=1", "workers=3", "seed=1")
+    )
+    assert one == three != other
+
+
+def test_a_repeat_is_the_same_alone_and_among_others():
+    together = experiment.run(compose(*QUICK, "repeats=3", "workers=1"))
+    alone = experiment.run(compose(*QUICK, "repeats=2", "workers=1"), only=1)
+    assert alone.repeats[0].curve == together.repeats[1].curve != together.repeats[0].curve
+    assert alone.test_returns == together.test_returns[1:2]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (("policy.hidden=[1000,1000]", "nes.population_size=1000000"), "nes.population_size"),
+        (("backend=compiled", "policy=gru"), "policy=gru"),
+        (("backend=compiled", "env.id=FrozenLake-v1"), "no compiled task"),
+    ],
+)
+def test_refuses_what_cannot_run(overrides, message):
+    with pytest.raises(UserError, match=message):
+        experiment.check(compose("env=cartpole", *overrides))
+
+
+@pytest.mark.parametrize("path", sorted((files("evosearch.conf") / "experiment").glob("*.yaml")))
+def test_a_recipe_sets_the_task_that_it_is_named_for(path):
+    reference = "mountain_car" if path.stem == "reference_6" else "lunar_lander"
+    task = path.stem.removesuffix("_best") if path.stem.endswith("_best") else reference
+    assert compose(f"experiment={path.stem}").env.name == task
+
+
+def test_intervals_agree_with_scipy():
+    first, second = np.random.default_rng(0).normal([[0], [1]], [[1], [3]], (2, 6))
+    for ours, theirs in (
+        (mean_interval(first), stats.ttest_1samp(first, 0)),
+        (paired_difference(first, second), stats.ttest_rel(first, second)),
+        (
+            unpaired_difference(first, second[1:]),
+            stats.ttest_ind(first, second[1:], equal_var=False),
+        ),
+    ):
+        assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval())
