@@ -1,0 +1,20 @@
+# @package _global_
+# The winner, to three digits, of:
+#   evosearch -m search=wide env=mountain_car_continuous budget.steps=100e6 search.trials=60 \
+#     search.trial_share=0.2 'de.sigma=tag(log,interval(0.05,1))'
+defaults:
+  - override /env: mountain_car_continuous
+
+budget:
+  steps: 100_000_000
+switchover: 0.8
+l2_decay: 0.00149
+de:
+  mutation_factor: 0.506
+  crossover_probability: 0.358
+  population_size: 19
+  sigma: 0.0633
+nes:
+  sigma: 0.0271
+  learning_rate: 0.0171
+  population_size: 192
