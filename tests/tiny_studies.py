@@ -1,0 +1,73 @@
+"""An env and a recipe on which a whole search takes a second or two."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+TINY = (
+    *("env.factory=tiny_studies:Dial", "policy=linear", "budget.steps=400", "workers=1"),
+    *("de.population_size=6", "de.episodes=1", "nes.population_size=8"),
+    *("validation.episodes=4", "test.episodes=4"),
+)
+SMALL_ENDING = ("search.finalists=2", "search.selection_repeats=2", "search.final_repeats=5")
+
+
+def _raise():
+    raise RuntimeError("the dial came off")
+
+
+def _hang_holding_the_gil():
+    Path("hanging").write_text(str(os.getpid()))
+    ctypes.PyDLL(None).sleep(600)
+
+
+FAULTS = {
+    "raise": _raise,
+    "exit": lambda: sys.exit(3),
+    "vanish": lambda: os._exit(4),
+    "segfault": lambda: os.kill(os.getpid(), signal.SIGSEGV),
+    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "hang": lambda: time.sleep(600),
+    "freeze": _hang_holding_the_gil,
+}
+
+
+def plant(*faults):
+    """In workers, each of the next episodes suffers one of these."""
+    for index, fault in enumerate(faults):
+        Path(f"{index:02}-{fault}.fault").touch()
+
+
+class Dial(gymnasium.Env):
+    """One step: turn the dial to what is shown."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, broken=False, delay=0):
+        self.in_worker = multiprocessing.current_process().name != "MainProcess"
+        self.broken, self.delay = broken, delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if self.in_worker:
+            if self.broken:
+                _raise()
+            if planted := sorted(name for name in os.listdir() if name.endswith(".fault")):  # noqa: PTH208
+                Path(planted[0]).unlink()
+                FAULTS[planted[0][3:-6]]()
+        self.shown = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.shown, {}
+
+    def step(self, action):
+        if self.delay:
+            time.sleep(self.delay)
+        return self.shown, -abs(float(action[0] - self.shown[0])), True, False, {}
