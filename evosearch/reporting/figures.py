@@ -54,7 +54,8 @@ def learning_curves(results: Mapping[str, Result]) -> Figure:
     figure, axes = plotting.new_figure()
     for (label, result), colour in zip(results.items(), cycle(plotting.PALETTE)):
         for repeat in result.repeats:
-            axes.plot(*series(repeat, "validation_return"), color=colour, alpha=0.25, lw=0.8)
+            measured = series(repeat, "validation_return")
+            axes.plot(*measured, ".-", color=colour, alpha=0.3, lw=0.8, mew=0)
         _plot_mean(axes, result, "validation_return", label, colour)
     for result, colour in zip(results.values(), cycle(plotting.PALETTE)):
         _mark_switchover(axes, result, colour)

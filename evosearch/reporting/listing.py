@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from evosearch.records import RunRecord, StudyRecord, TrialRecord
 from evosearch.reporting import text
@@ -48,7 +48,16 @@ def print_trials(study: StudyRecord, format: Format = "table") -> None:
 
 
 def searched_keys(study: StudyRecord) -> list[str]:
-    return sorted({key for trial in study.trials for key in trial.params})
+    enqueued = sorted({key for trial in study.trials for key in trial.params})
+    return list(dict.fromkeys([*study.search.space, *enqueued]))
+
+
+def shown_params(study: StudyRecord, trial: TrialRecord) -> dict[str, Any]:
+    """A reference trial picks no option of a searched group, though the group is in use."""
+    if trial.reference is None:
+        return trial.params
+    keys = study.settings.flat()
+    return {key: "default" for key in study.search.space if key not in keys} | trial.params
 
 
 def runs_table(records: Sequence[RunRecord]) -> text.Table:
@@ -81,12 +90,12 @@ def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Tabl
             trial.state,
             text.score(trial.score),
             *(text.count(trial.steps_to_threshold) for _ in costs),
-            *(text.setting(trial.params[key]) if key in trial.params else "" for key in keys),
             ", ".join(_remarks(study, trial, best)),
+            *(text.setting(params.get(key, "")) for key in keys),
         ]
-        for trial in trials
+        for trial, params in ((trial, shown_params(study, trial)) for trial in trials)
     ]
-    return text.Table(["trial", "REF", "state", "score", *costs, *keys, ""], rows)
+    return text.Table(["trial", "REF", "state", "score", *costs, "", *keys], rows)
 
 
 def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -> list[str]:

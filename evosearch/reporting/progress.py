@@ -1,10 +1,11 @@
 """Progress on stderr: a live bar in a terminal, occasional plain lines in a log."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, Group
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -18,22 +19,22 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
 _BAR_WIDTH = 30
 
 
-class _Display:
+class _Display(ABC):
     """Callers only store numbers. Text is made when it is about to be shown."""
 
     def __init__(self, title: str) -> None:
         self._title = text.printable(title)
-        self._console: Console = text.console(stderr=True)
+        self._console = text.console(stderr=True)
         self._live = self._console.is_interactive
         self._started = time.monotonic()
-        self._next_line = self._started
-        self._unwritten = False
+        self._next_line = 0.0
+        self._last_line = ("", 0.0)
 
-    def _share(self) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def _share(self) -> float: ...
 
-    def _status(self) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _status(self) -> list[str]: ...
 
     def note(self, message: str) -> None:
         """A line that stays, above the bar."""
@@ -46,23 +47,23 @@ class _Display:
                 yield
         else:
             yield
-            if self._unwritten:
-                self._write_line()
+            self._write_line()
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
     def _changed(self, *, milestone: bool = False) -> None:
-        self._unwritten = True
-        if not self._live and (milestone or time.monotonic() >= self._next_line):
+        if not self._live and (milestone or self._elapsed() >= self._next_line):
             self._write_line()
 
     def _write_line(self) -> None:
-        elapsed = self._elapsed()
-        self.note(f"[{text.duration(elapsed)}] {self._title}: {', '.join(self._status())}")
-        # Lines thin out, so that a night's log stays readable.
-        self._next_line = time.monotonic() + min(max(elapsed / 5, _FIRST_PAUSE), _LONGEST_PAUSE)
-        self._unwritten = False
+        """Lines thin out and seldom repeat, so that a night's log stays readable."""
+        status, elapsed = ", ".join(self._status()), self._elapsed()
+        last_status, last_time = self._last_line
+        if status != last_status or elapsed >= last_time + _LONGEST_PAUSE:
+            self.note(f"[{text.duration(elapsed)}] {self._title}: {status}")
+            self._last_line = (status, elapsed)
+        self._next_line = elapsed + min(max(elapsed / 5, _FIRST_PAUSE), _LONGEST_PAUSE)
 
     def _render(self) -> Group:
         bar = Table.grid(padding=(0, 2))

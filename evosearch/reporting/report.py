@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from evosearch.records import RunRecord, StudyRecord
 from evosearch.reporting import animation, figures, plotting, search_figures, summary, text
-from evosearch.reporting.listing import searched_keys, trials_table
+from evosearch.reporting.listing import searched_keys, shown_params, trials_table
 from evosearch.reporting.verdict import (
     Verdict,
     has_result,
@@ -141,7 +141,7 @@ def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
 def _chosen_table(study: StudyRecord) -> text.Table:
     """The winning value of each searched key, beside its default and what was tried."""
     trial = study.selections[-1].trial if study.selections else leader(study)
-    params, defaults = trial.params if trial else {}, study.settings.flat()
+    params, defaults = shown_params(study, trial) if trial else {}, study.settings.flat()
     rows = [
         [
             key,

@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from evosearch.records import StudyRecord, TrialRecord
 from evosearch.reporting import plotting, text
-from evosearch.reporting.listing import searched_keys
+from evosearch.reporting.listing import searched_keys, shown_params
 from evosearch.reporting.verdict import is_winner
 
 UNUSED = "unused"
@@ -91,13 +91,14 @@ def importances(shares: Mapping[str, float]) -> Figure:
 
 def effects(study: StudyRecord) -> Figure:
     keys, trials = searched_keys(study), scored_trials(study)
+    params = [shown_params(study, trial) for trial in trials]
     columns = 2 if len(keys) <= 4 else 3
     rows = math.ceil(len(keys) / columns)
     figure = Figure(figsize=(10.6, 0.3 + 2.5 * rows), layout=ConstrainedLayoutEngine(hspace=0.1))
     for index, key in enumerate(keys):
         axes = figure.add_subplot(rows, columns, index + 1)
         sweep = str(study.search.space.get(key, ""))
-        layout = scale(sweep, [trial.params.get(key, UNUSED) for trial in trials])
+        layout = scale(sweep, [values.get(key, UNUSED) for values in params])
         _plot_trials(axes, study, trials, layout.positions)
         axes.set_xticks(list(layout.ticks), list(layout.ticks.values()))
         if sum(map(len, layout.ticks.values())) > 110 / columns:

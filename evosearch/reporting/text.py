@@ -115,7 +115,7 @@ class Table:
     def numeric(self) -> list[bool]:
         """The columns to align right: numbers, among which may be an `auto` or two."""
         columns = ([cell for cell in cells if cell] for _, *cells in self._columns)
-        return [sum(map(_is_number, cells)) > 0.7 * len(cells) for cells in columns]
+        return [sum(map(_is_number, cells)) > len(cells) / 2 for cells in columns]
 
     @property
     def _columns(self) -> Iterator[tuple[str, ...]]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from made_up_records import make_result, make_run, make_selection, make_study, make_trials
 
 from evosearch.reporting import text
-from evosearch.reporting.listing import print_runs, print_trials
+from evosearch.reporting.listing import print_runs, print_trials, trials_table
 from evosearch.reporting.tables import write_csv, write_tables
 
 
@@ -96,6 +96,13 @@ def test_a_running_study_is_listed_as_provisional(tmp_path, capsys):
     running = replace(trials[0], number=3, state="running", score=None)
     print_trials(make_study(tmp_path, [*trials, running]), "table")
     assert "provisional best" in capsys.readouterr().out.splitlines()[1]
+
+
+def test_a_reference_trial_shows_the_default_of_a_searched_group(tmp_path):
+    study = make_study(tmp_path, make_trials(tmp_path, 2))
+    study = replace(study, search=study.search.replace({"space": {"policy": "mlp,linear"}}))
+    table = trials_table(study, study.trials)
+    assert [row[table.header.index("policy")] for row in table.rows] == ["", "default"]
 
 
 def test_exported_tables_hold_every_score_and_generation(tmp_path):

@@ -59,6 +59,13 @@ def test_stages_and_the_first_estimate_are_never_held_back(clock, capsys):
     ]
 
 
+def test_a_wait_is_logged_once_a_minute(clock, capsys):
+    with progress.sweep_progress("study", 4) as display:
+        for clock.now in range(150):
+            display.update(done=0)
+    assert len(capsys.readouterr().err.splitlines()) == 3
+
+
 def test_a_terminal_gets_its_cursor_back_after_an_interrupt(capsys, monkeypatch):
     for name, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
