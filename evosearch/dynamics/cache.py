@@ -20,7 +20,7 @@ import platformdirs
 from filelock import FileLock
 from numba.core import caching
 
-from evosearch.dynamics.maths import jit_with
+from evosearch.dynamics.maths import OPTIONS
 from evosearch.errors import UserError
 
 _VERSIONED = {"numba", "numpy", "llvmlite", *sys.stdlib_module_names}
@@ -70,7 +70,7 @@ def _compile_in(folder: Path, function: Any, argument_types: tuple[Any, ...]) ->
 
     # Closures share a name, and machine code loaded from disk is linked by name.
     function.__qualname__ = f"{function.__name__}_{folder.name}"
-    kernel = jit_with(nogil=True, forceinline=False, no_cfunc_wrapper=True)(function)
+    kernel = numba.njit(**OPTIONS, nogil=True)(function)
     kernel._cache = Cache(function)
     kernel.compile(argument_types)
     kernel.disable_compile()

@@ -25,7 +25,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
 
         def reset_or_step(scratch: Vector, clock: Integers, seed: int) -> None:
             if seed == _NO_RESET:
-                advance(scratch, clock)
+                advance(scratch, clock, False)
             else:
                 start(scratch, clock, 0, seed)
 
@@ -50,6 +50,5 @@ class TaskEnv(gymnasium.Env[Any, Any]):
 
     def _run(self, seed: Any) -> Any:
         self._kernel(self._scratch, self._clock, seed)
-        self._lanes.check_indices(self._scratch)
         space = self._lanes.task.observation_space
         return self._observation.astype(space.dtype).reshape(space.shape)

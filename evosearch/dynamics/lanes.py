@@ -1,22 +1,23 @@
 """A task's functions, joined into a reset of one lane and a step of all of them."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numba
 import numpy as np
 from gymnasium.spaces import Box, flatdim
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
 from evosearch.arrays import Integers
 from evosearch.dynamics.cache import compile_cached, fingerprint
+from evosearch.dynamics.diagnosis import COMPILE_ERRORS, diagnose
 from evosearch.dynamics.draws import draw, episode_key
-from evosearch.dynamics.maths import jit
+from evosearch.dynamics.maths import Jitted, jit, jit_with, unchecked
 from evosearch.dynamics.simd import LANES, each_lane, lane_array
 from evosearch.dynamics.task import Task, Vector
-from evosearch.dynamics.vectors import FAULT, SPILL, vector_of
+from evosearch.dynamics.vectors import FAULT, SPILL, VectorType, view_of
 from evosearch.errors import UserError
 
 # Rows of the scratch array, before the task's vectors.
@@ -24,10 +25,19 @@ LIVE, IRREGULAR, TERMINATED, REWARD, _FIRST_VECTOR = range(SPILL + 1, SPILL + 6)
 # Rows of the clock array.
 KEY, STEPS = range(2)
 _WRITABLE = "state", "observation"
+_ARGUMENTS = {
+    "reset": ("state", "reset's draws", "parameters"),
+    "observe": ("state", "observation"),
+    "step": ("state", "action", "step's draws", "parameters"),
+    "prepare": ("state", "action", "step's draws", "parameters"),
+    "resolve": ("state", "parameters"),
+}
+# Inlined by Numba, since LLVM optimises the whole task again for each function around it.
+_pasted = jit_with(inline="always", boundscheck=False)
 
 
 class Lanes:
-    """`start(scratch, clock, lane, seed)` and `advance(scratch, clock)`, for kernels to inline.
+    """For kernels: `start(scratch, clock, lane, seed)` and `advance(scratch, clock, all_live)`.
 
     The caller fills the action's rows before `advance`, and reads the observation's after either.
     """
@@ -45,7 +55,15 @@ class Lanes:
         }
         edges = pairwise(accumulate(sizes.values(), initial=_FIRST_VECTOR))
         self.rows = {name: range(*edge) for name, edge in zip(sizes, edges, strict=True)}
-        self.start, self.advance = _join(task, self.rows)
+        self._functions = {name: _jitted(getattr(task, name) or _nothing) for name in _ARGUMENTS}
+        # A type's name goes into the symbols of the functions that take it. The hash keeps two
+        # tasks' functions of one name apart when both are loaded from disk.
+        owner, dtype = fingerprint(*self._functions.values())[:8], numba.from_dtype(task.dtype)
+        self._vectors = {
+            name: VectorType(f"{name} #{owner}", dtype, rows, code, writable=name in _WRITABLE)
+            for code, (name, rows) in enumerate(self.rows.items(), 1)
+        }
+        self.start, self.advance = self._join()
 
     def new_arrays(self) -> tuple[Vector, Integers]:
         """The scratch and the clock."""
@@ -58,95 +76,97 @@ class Lanes:
         """Compile a kernel whose arguments are the scratch, the clock and these."""
         arrays = map(numba.typeof, self.new_arrays())
         try:
-            return compile_cached(kernel, *arrays, *argument_types)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            raise UserError(f"The task does not compile. Numba says:\n{_gist(error)}") from error
+            return partial(self._run, compile_cached(kernel, *arrays, *argument_types))
+        except COMPILE_ERRORS as error:
+            calls = {
+                name: (self._functions[name], tuple(self._vectors[vector] for vector in vectors))
+                for name, vectors in _ARGUMENTS.items()
+            }
+            raise UserError(diagnose(error, calls)) from error
 
-    def check_indices(self, scratch: Vector) -> None:
-        if not (fault := scratch[FAULT].max()):
-            return
-        name, rows = list(self.rows.items())[int(fault) - 1]
-        scratch[FAULT] = 0
-        raise UserError(f"The task indexed {name} out of range: its length is {len(rows)}.")
+    def _run(self, kernel: Callable[..., None], scratch: Vector, *arguments: Any) -> None:
+        try:
+            kernel(scratch, *arguments)
+        except IndexError as error:
+            raise UserError("The task indexed an array of its own out of range.") from error
+        if np.count_nonzero(scratch[FAULT]):
+            name, rows = list(self.rows.items())[int(scratch[FAULT].max()) - 1]
+            scratch[FAULT] = 0
+            raise UserError(f"The task indexed {name} out of range: its length is {len(rows)}.")
 
-
-def _gist(error: Exception) -> str:
-    """The innermost cause and its line, without the calls that led there."""
-    return str(error)
-
-
-def _join(task: Task, rows: dict[str, range]) -> tuple[Callable[..., None], Callable[..., None]]:
-    is_split = task.prepare is not None
-    reset, observe, step, prepare, resolve = (
-        function if is_jitted(function) else jit(function or _nothing)
-        for function in (task.reset, task.observe, task.step, task.prepare, task.resolve)
-    )
-    # A type's name goes into the symbols of the functions that take it. This keeps two tasks'
-    # functions of one name apart when both are loaded from disk.
-    owner = fingerprint(reset, observe, step, prepare, resolve)[:8]
-    state, observation, action, reset_draws, step_draws, parameters = (
-        vector_of(f"{name} of task {owner}", span, code, writable=name in _WRITABLE)
-        for code, (name, span) in enumerate(rows.items(), 1)
-    )
-    cleared = rows["state"].start, rows["observation"].stop
-    reset_row, reset_count = rows["reset's draws"].start, task.reset_draws
-    step_row, step_count = rows["step's draws"].start, task.step_draws
-
-    @jit
-    def start(scratch: Vector, clock: Integers, lane: int, seed: int) -> None:
-        clock[KEY, lane], clock[STEPS, lane] = episode_key(seed), 0
-        scratch[LIVE, lane] = 1
-        for row in range(cleared[0], cleared[1]):  # Nothing may leak in from the last episode.
-            scratch[row, lane] = 0
-        for slot in range(reset_count):
-            scratch[reset_row + slot, lane] = draw(clock[KEY, lane], 0, slot)
-        reset(state(scratch, lane), reset_draws(scratch, lane), parameters(scratch, lane))
-        observe(state(scratch, lane), observation(scratch, lane))
-
-    @jit
-    def inputs(scratch: Vector, lane: int) -> tuple[Vector, Vector, Vector, Vector]:
-        return (
-            state(scratch, lane),
-            action(scratch, lane),
-            step_draws(scratch, lane),
-            parameters(scratch, lane),
+    def _join(self) -> tuple[Callable[..., None], Callable[..., None]]:
+        task, rows, is_split = self.task, self.rows, self.task.prepare is not None
+        reset, observe, step, prepare, resolve = self._functions.values()
+        state, observation, action, reset_draws, step_draws, parameters = map(
+            view_of, self._vectors.values()
         )
+        cleared = rows["state"].start, rows["observation"].stop
+        reset_row, reset_count = rows["reset's draws"].start, task.reset_draws
+        step_row, step_count = rows["step's draws"].start, task.step_draws
 
-    @jit
-    def step_lane(lane: int, scratch: Vector) -> None:
-        if scratch[LIVE, lane]:
-            scratch[REWARD, lane], scratch[TERMINATED, lane] = step(*inputs(scratch, lane))
+        @_pasted
+        def start(scratch: Vector, clock: Integers, lane: int, seed: int) -> None:
+            clock[KEY, lane], clock[STEPS, lane] = episode_key(seed), 0
+            scratch[LIVE, lane] = 1
+            for row in range(cleared[0], cleared[1]):  # Nothing may leak in from the last episode.
+                scratch[row, lane] = 0
+            for slot in range(reset_count):
+                scratch[reset_row + slot, lane] = draw(clock[KEY, lane], 0, slot)
+            reset(state(scratch, lane), reset_draws(scratch, lane), parameters(scratch, lane))
             observe(state(scratch, lane), observation(scratch, lane))
 
-    @jit
-    def prepare_lane(lane: int, scratch: Vector) -> None:
-        if scratch[LIVE, lane]:
-            scratch[IRREGULAR, lane] = prepare(*inputs(scratch, lane))
+        @unchecked
+        def inputs(scratch: Vector, lane: int) -> tuple[Vector, Vector, Vector, Vector]:
+            return (
+                state(scratch, lane),
+                action(scratch, lane),
+                step_draws(scratch, lane),
+                parameters(scratch, lane),
+            )
 
-    @jit
-    def advance(scratch: Vector, clock: Integers) -> None:
-        each_lane(_tick, clock)
-        for slot in range(step_count):
-            each_lane(_draw_lane, scratch, clock, step_row + slot, slot)
-        if is_split:
-            each_lane(prepare_lane, scratch)
-            for lane in range(LANES):
-                if scratch[LIVE, lane] and scratch[IRREGULAR, lane]:
-                    resolve(state(scratch, lane), parameters(scratch, lane))
-        each_lane(step_lane, scratch)
+        @unchecked
+        def step_lane(lane: int, scratch: Vector, all_live: bool) -> None:
+            if all_live or scratch[LIVE, lane]:
+                scratch[REWARD, lane], scratch[TERMINATED, lane] = step(*inputs(scratch, lane))
+                observe(state(scratch, lane), observation(scratch, lane))
 
-    return start, advance
+        @unchecked
+        def prepare_lane(lane: int, scratch: Vector) -> None:
+            if scratch[LIVE, lane]:
+                scratch[IRREGULAR, lane] = prepare(*inputs(scratch, lane))
+
+        @_pasted
+        def advance(scratch: Vector, clock: Integers, all_live: bool) -> None:
+            each_lane(_tick, clock)
+            for slot in range(step_count):
+                each_lane(_draw_lane, scratch, clock, step_row + slot, slot)
+            if is_split:
+                each_lane(prepare_lane, scratch)
+                for lane in range(LANES):
+                    if scratch[LIVE, lane] and scratch[IRREGULAR, lane]:
+                        resolve(state(scratch, lane), parameters(scratch, lane))
+            # Two copies of the loop, since what a masked store wrote is slow to read back.
+            if all_live:
+                each_lane(step_lane, scratch, np.True_)
+            else:
+                each_lane(step_lane, scratch, np.False_)
+
+        return start, advance
+
+
+def _jitted(function: Any) -> Any:
+    return function if isinstance(function, Jitted) or is_jitted(function) else jit(function)
 
 
 def _nothing(*_: Vector) -> bool:
     return False
 
 
-@jit
+@unchecked
 def _tick(lane: int, clock: Integers) -> None:
     clock[STEPS, lane] += 1
 
 
-@jit
+@unchecked
 def _draw_lane(lane: int, scratch: Vector, clock: Integers, row: int, slot: int) -> None:
     scratch[row, lane] = draw(clock[KEY, lane], clock[STEPS, lane], slot)

@@ -1,10 +1,11 @@
 """The decorator for task functions, and float32 maths that stays in SIMD lanes.
 
-A call to libm is made one lane at a time. These have no branches or calls, and NaN in gives NaN out.
+A call to libm is made one lane at a time. These have no branches or calls, and NaN stays NaN.
 Numba widens `float32 * 0.5` to float64, which halves the speed: make constants `np.float32`.
 """
 
 from collections.abc import Callable
+from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,17 +16,45 @@ Number = Any
 """A scalar inside a compiled function, where Numba infers the types."""
 
 
+# Without fastmath, scalar and vector code round alike, and NaN is seen.
+# Without the runtime (`_nrt`), nothing allocates and nothing counts references.
+OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class Jitted:
+    """A function that compiled code calls without its wrapper for Python.
+
+    Wrappers for every small helper would be a third of the time that a large task takes to compile.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        update_wrapper(self, function)
+        self.py_func, self.targetoptions = function, options  # as Numba's own functions have
+        self._for_python = numba.njit(**options)(function)
+        self._for_numba = numba.njit(**options, no_cpython_wrapper=True)(function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._for_python(*args, **kwargs)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._for_numba._numba_type_
+
+
 def jit_with(**options: Any) -> Callable[[Function], Function]:
     """`jit`, with some of Numba's options replaced."""
-    # Without fastmath, scalar and vector code round alike, and NaN is seen.
-    # Without the runtime (`_nrt`), nothing allocates and nothing counts references.
-    defaults = {"fastmath": False, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return cast(Callable[[Function], Function], numba.njit(**defaults | options))
+    options = OPTIONS | {"forceinline": True, "boundscheck": True} | options
+    return lambda function: cast(Function, Jitted(function, options))
 
 
 def jit(function: Function) -> Function:
     """Compile a function that allocates nothing, and inline it into its compiled callers."""
     return jit_with()(function)
+
+
+def unchecked(function: Function) -> Function:
+    """`jit` for a driver's own loops, whose indices into arrays are right by construction."""
+    return jit_with(boundscheck=False)(function)
 
 
 ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)

@@ -84,7 +84,8 @@ register_model(_RowType)(lambda manager, row: models.PrimitiveModel(manager, row
 
 def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.gep(builder.bitcast(data, _ROW_IR.as_pointer()), [values[1]])
+    row = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    return builder.gep(builder.bitcast(data, row.as_pointer()), [values[1]])
 
 
 @instruction
@@ -110,6 +111,19 @@ def fma_rows(typing: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fadd(product, values[2], flags=["contract"])
 
     return _ROW(_ROW, _ROW, _ROW), write
+
+
+@instruction
+def any_lane(typing: Any, array: Any, row: Any) -> Any:
+    """Whether this row of a floating-point array holds anything but zeros."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cells = builder.load(_row_address(context, builder, signature, values), align=4)
+        flags = builder.fcmp_unordered("!=", cells, cells.type(None))
+        bits = builder.bitcast(flags, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(array, types.intp), write
 
 
 @instruction

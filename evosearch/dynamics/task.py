@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
+
+from evosearch.errors import UserError
 
 Vector = NDArray[Any]
 """One episode's slice of the caller's scratch. Read and write it by integer index only."""
@@ -46,3 +49,24 @@ class Task:
     """(state, action, draws, parameters) -> whether this episode needs `resolve`"""
     resolve: Callable[[Vector, Vector], None] | None = None
     """(state, parameters), run one episode at a time"""
+
+    def __post_init__(self) -> None:
+        least = {"max_episode_steps": 1, "state_size": 0, "reset_draws": 0, "step_draws": 0}
+        for name, lowest in least.items():
+            count = getattr(self, name)
+            _require(
+                isinstance(count, Integral) and count >= lowest, name, f"an integer >= {lowest}"
+            )
+        _require(isinstance(self.observation_space, Box), "observation_space", "a Box")
+        _require(isinstance(self.action_space, Box | Discrete), "action_space", "a Box or Discrete")
+        _require(self.dtype in (np.float32, np.float64), "dtype", "np.float32 or np.float64")
+        is_flat = np.iterable(self.parameters) and all(isinstance(x, Real) for x in self.parameters)
+        _require(is_flat, "parameters", "a tuple of numbers")
+        split = ("prepare", "resolve") if self.prepare or self.resolve else ()
+        for name in ("reset", "observe", "step", *split):
+            _require(callable(getattr(self, name)), name, "a function")
+
+
+def _require(holds: bool, name: str, expected: str) -> None:
+    if not holds:
+        raise UserError(f"A Task's {name} must be {expected}.")

@@ -1,7 +1,7 @@
 """The vectors that a task's functions are given: one lane of some rows of the scratch array.
 
-Their place and length are part of their type. So a constant index costs nothing to check, and checking
-any other stays in SIMD lanes: a mistake is noted in the lane's FAULT row, where raising would not.
+Their place and length are part of their type, so a constant index costs nothing to check. A wrong
+index is noted in the lane's FAULT row: raising would keep the task out of SIMD lanes.
 """
 
 import operator
@@ -19,20 +19,20 @@ SPILL = 1
 """Where an index out of range reads and writes."""
 
 
-class _VectorType(types.Type):
+class VectorType(types.Type):
     def __init__(self, name: str, dtype: Any, rows: range, code: int, writable: bool) -> None:
         self.dtype, self.rows, self.code, self.writable = dtype, rows, code, writable
-        super().__init__(f"{'' if writable else 'read-only '}{name} ({dtype}, {rows})")
+        super().__init__(f"{name} {dtype}[{rows.start}:{rows.stop}]")
 
 
-@register_model(_VectorType)  # type: ignore[untyped-decorator]
-def _point_at_the_lanes_first_row(manager: Any, vector: _VectorType) -> Any:
+@register_model(VectorType)  # type: ignore[untyped-decorator]
+def _point_at_the_lanes_first_row(manager: Any, vector: VectorType) -> Any:
     pointer = manager.lookup(vector.dtype).get_data_type().as_pointer()
     return models.PrimitiveModel(manager, vector, pointer)
 
 
-def vector_of(name: str, rows: range, code: int, *, writable: bool) -> Callable[..., Any]:
-    """A compiled function: (scratch, lane) -> the vector that holds these rows."""
+def view_of(vector: VectorType) -> Callable[..., Any]:
+    """A compiled function: (scratch, lane) -> this vector of that lane."""
 
     @instruction
     def view(typing: Any, scratch: Any, lane: Any) -> Any:
@@ -40,15 +40,13 @@ def vector_of(name: str, rows: range, code: int, *, writable: bool) -> Callable[
             data = context.make_array(scratch)(context, builder, values[0]).data
             return builder.gep(data, [values[1]], inbounds=True)
 
-        return _VectorType(name, scratch.dtype, rows, code, writable)(scratch, types.intp), write
+        return vector(scratch, types.intp), write
 
     return view
 
 
 def _is_indexing(vector: Any, index: Any) -> bool:
-    return isinstance(vector, _VectorType) and isinstance(
-        index, types.Integer | types.IntEnumMember
-    )
+    return isinstance(vector, VectorType) and isinstance(index, types.Integer | types.IntEnumMember)
 
 
 @type_callable(operator.getitem)
@@ -67,7 +65,7 @@ def _type_of_write(_: Any) -> Any:
 
 @type_callable(len)
 def _type_of_length(_: Any) -> Any:
-    return lambda vector: types.intp if isinstance(vector, _VectorType) else None
+    return lambda vector: types.intp if isinstance(vector, VectorType) else None
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -85,18 +83,18 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(lane, [builder.mul(row, number(LANES))], inbounds=True)
 
 
-@lower_builtin(operator.getitem, _VectorType, types.Any)
+@lower_builtin(operator.getitem, VectorType, types.Any)
 def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_address(context, builder, signature, values))
 
 
-@lower_builtin(operator.setitem, _VectorType, types.Any, types.Any)
+@lower_builtin(operator.setitem, VectorType, types.Any, types.Any)
 def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     value = context.cast(builder, values[2], signature.args[2], signature.args[0].dtype)
     builder.store(value, _address(context, builder, signature, values))
     return context.get_dummy_value()
 
 
-@lower_builtin(len, _VectorType)
+@lower_builtin(len, VectorType)
 def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_constant(types.intp, len(signature.args[0].rows))

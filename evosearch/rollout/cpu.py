@@ -70,8 +70,6 @@ class CpuDriver:
             for helper in helpers:
                 if not helper.cancel():  # One that has not woken yet has nothing left to play.
                     helper.result()
-        for scratch, *_ in (own, *others):
-            self._lanes.check_indices(scratch)
 
         lengths, moments = results[:, LENGTH].astype(np.int64), None
         if request.measure:  # Summed in the episodes' order, whichever thread played them.

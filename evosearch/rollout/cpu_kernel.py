@@ -11,8 +11,8 @@ from numba import types
 
 from evosearch.arrays import Doubles, Floats, Integers
 from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
-from evosearch.dynamics.maths import ZERO, clip, jit
-from evosearch.dynamics.simd import LANES, each_lane, take_ticket
+from evosearch.dynamics.maths import ZERO, clip, unchecked
+from evosearch.dynamics.simd import LANES, any_lane, each_lane, take_ticket
 from evosearch.dynamics.task import Vector
 from evosearch.policies.actions import box_ranges
 from evosearch.rollout.mlp_kernel import forward_lanes, forward_one, read_only
@@ -28,13 +28,13 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
     first, observations = lanes.rows["observation"].start, len(lanes.rows["observation"])
     act_lane = _actor(lanes.task.action_space, lanes.rows["action"].start)
 
-    @jit
+    @unchecked
     def normalise_lane(
         lane: int, scratch: Vector, neurons: Floats, i: int, mean: float, scale: float
     ) -> None:
         neurons[i, lane] = (np.float32(scratch[first + i, lane]) - mean) * scale
 
-    @jit
+    @unchecked
     def measure_lane(lane: int, scratch: Vector, tallies: Doubles, i: int) -> None:
         x = np.float64(scratch[first + i, lane])
         tallies[MOMENTS + i, lane] += x
@@ -93,9 +93,10 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
             else:
                 _forward_in_turn(scratch, playing, weights, sizes, relu, neurons, one_lane)
             each_lane(act_lane, scratch, neurons)
-            advance(scratch, clock)
+            advance(scratch, clock, live == LANES)
             each_lane(_tally_lane, scratch, clock, tallies, max_steps)
-            live -= _retire(scratch, clock, playing, tallies, results)
+            if any_lane(scratch, TERMINATED):
+                live -= _retire(scratch, clock, playing, tallies, results)
 
     floats, integers = read_only(types.float32), read_only(types.int64)
     matrix, doubles = types.float32[:, ::1], types.float64[:, ::1]
@@ -110,7 +111,7 @@ def _actor(space: Box | Discrete, first: int) -> Callable[..., None]:
     if isinstance(space, Discrete):
         choices, lowest = int(space.n), int(space.start)
 
-        @jit
+        @unchecked
         def choose(lane: int, scratch: Vector, neurons: Floats) -> None:
             outputs = np.uintp(len(neurons) - choices)
             best, highest = np.float32(lowest), neurons[outputs, lane]
@@ -125,7 +126,7 @@ def _actor(space: Box | Discrete, first: int) -> Callable[..., None]:
     middle, half_range, low, high = box_ranges(space)
     count, is_integer = len(low), space.low.dtype.kind != "f"
 
-    @jit
+    @unchecked
     def stretch(lane: int, scratch: Vector, neurons: Floats) -> None:
         for i in range(count):
             output = neurons[np.uintp(len(neurons) - count + i), lane]
@@ -136,7 +137,7 @@ def _actor(space: Box | Discrete, first: int) -> Callable[..., None]:
     return stretch
 
 
-@jit
+@unchecked
 def _forward_in_turn(
     scratch: Vector,
     playing: Integers,
@@ -155,16 +156,16 @@ def _forward_in_turn(
                 neurons[i, lane] = one_lane[i]
 
 
-@jit
+@unchecked
 def _tally_lane(
     lane: int, scratch: Vector, clock: Integers, tallies: Doubles, max_steps: int
 ) -> None:
     tallies[RETURN, lane] += scratch[REWARD, lane]
     ended = (scratch[TERMINATED, lane] != 0) | (clock[STEPS, lane] >= max_steps)
-    scratch[TERMINATED, lane] = scratch[LIVE, lane] if ended else np.float32(0)
+    scratch[TERMINATED, lane] = ended & (scratch[LIVE, lane] != 0)
 
 
-@jit
+@unchecked
 def _retire(
     scratch: Vector, clock: Integers, playing: Integers, tallies: Doubles, results: Doubles
 ) -> int:

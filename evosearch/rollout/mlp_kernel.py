@@ -3,18 +3,14 @@
 `neurons` holds every layer's values, one layer after another, the inputs first.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from evosearch.arrays import Floats, Integers
-from evosearch.dynamics.cache import compile_cached
-from evosearch.dynamics.maths import ZERO, Number, jit, jit_with, tanh
+from evosearch.dynamics.maths import ZERO, Number, jit_with, tanh, unchecked
 from evosearch.dynamics.simd import each_lane, fma_rows, load_row, store_row
-from evosearch.policies.mlp import Mlp
 
 
 def read_only(dtype: Any, dimensions: int = 1) -> Any:
@@ -22,18 +18,18 @@ def read_only(dtype: Any, dimensions: int = 1) -> Any:
     return types.Array(dtype, dimensions, "C", readonly=True)
 
 
-@jit
+@unchecked
 def _relu(x: Number) -> Number:
     return ZERO if x < ZERO else x
 
 
-@jit
+@unchecked
 def _activate_lane(lane: int, neurons: Floats, row: int, relu: bool) -> None:
     x = neurons[np.uintp(row), lane]
     neurons[np.uintp(row), lane] = _relu(x) if relu else tanh(x)
 
 
-@jit
+@unchecked
 def forward_lanes(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -> None:
     """One network in each lane: both arrays are (rows, LANES)."""
     weight, source = 0, 0
@@ -67,7 +63,7 @@ def forward_lanes(weights: Floats, sizes: Integers, relu: bool, neurons: Floats)
         weight, source = bias + outputs, target
 
 
-@jit_with(fastmath={"reassoc", "contract"})
+@jit_with(fastmath={"reassoc", "contract"}, boundscheck=False)
 def _dot(a: Floats, a_start: int, b: Floats, b_start: int, length: int) -> Number:
     total = ZERO
     for i in range(length):  # An unsigned index needs no test for counting from the end.
@@ -75,9 +71,9 @@ def _dot(a: Floats, a_start: int, b: Floats, b_start: int, length: int) -> Numbe
     return total
 
 
-@jit
+@unchecked
 def forward_one(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -> None:
-    """One network, read in place and vectorised along each neuron's inputs: both arrays are flat."""
+    """One network, vectorised along each neuron's inputs: both arrays are flat."""
     weight, source = 0, 0
     for layer in range(1, len(sizes)):
         inputs, outputs = sizes[layer - 1], sizes[layer]
@@ -90,25 +86,3 @@ def forward_one(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -
                 x = neurons[np.uintp(target + out)]
                 neurons[np.uintp(target + out)] = _relu(x) if relu else tanh(x)
         weight, source = bias + outputs, target
-
-
-def forward_each(weights: Floats, members: Integers, inputs: Floats, mlp: Mlp) -> Floats:
-    """The outputs of `weights[members[i]]` for `inputs[i]`. No row's bits depend on the others."""
-    neurons = np.empty((len(inputs), sum(mlp.sizes)), np.float32)
-    neurons[:, : mlp.sizes[0]] = inputs
-    _each_kernel()(weights, members, np.array(mlp.sizes), mlp.activation == "relu", neurons)
-    return neurons[:, -mlp.sizes[-1] :]
-
-
-@cache
-def _each_kernel() -> Callable[..., Any]:
-    def forward(
-        weights: Floats, members: Integers, sizes: Integers, relu: bool, neurons: Floats
-    ) -> None:
-        for row in range(len(neurons)):
-            forward_one(weights[members[row]], sizes, relu, neurons[row])
-
-    integers, population = read_only(types.int64), read_only(types.float32, 2)
-    return compile_cached(
-        forward, population, integers, integers, types.boolean, types.float32[:, ::1]
-    )
