@@ -29,12 +29,13 @@ PER_HULL_MASS, PER_HULL_INERTIA = 1 / HULL_MASS, 1 / HULL_INERTIA
 PER_LEG_MASS, PER_LEG_INERTIA = 1 / LEG_MASS, 1 / LEG_INERTIA
 
 # Where each body starts in the state. The right leg is the first in Gymnasium's observation.
-HULL, RIGHT, LEFT = 0, 6, 20
+# NumPy integers, because Numba compiles a function again for each Python integer it is given.
+HULL, RIGHT, LEFT = np.array([0, 6, 20])
 # The fields of every body, and then of a leg alone.
 X, Y, ANGLE, VELOCITY, SPIN = 0, 1, 2, 3, 5
 ON_GROUND = 6  # the observed flag
 SEGMENTS = 7  # one bit for each terrain segment that it touches
-TURNING, MOTOR = 8, 9  # the last angular impulse from its hinge, and the motor's part of that
+MOTOR, STOP = 8, 9  # the last angular impulses from its motor and from a stop
 IMPULSES = 10  # the last normal and friction impulses at two contacts, to start the solver from
 # The rest of the state.
 (

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from evosearch.dynamics.lunar_lander.bodies import (
     HULL_HINGE_INERTIA,
     HULL_INERTIA,
@@ -9,10 +11,10 @@ from evosearch.dynamics.lunar_lander.bodies import (
     LEG_HINGE_INERTIA,
     LEG_INERTIA,
     LEG_MASS,
+    RIGHT,
     Body,
     Lander,
 )
-from evosearch.dynamics.lunar_lander.motors import Drive
 from evosearch.dynamics.lunar_lander.plane import Point, along, dot, scale, solve_symmetric
 from evosearch.dynamics.maths import ONE, ZERO, Number, fma, jit
 
@@ -37,10 +39,10 @@ class Swings(NamedTuple):
 
 
 class Mobility(NamedTuple):
-    """The inverse of the mass matrix, in factors. The hull carries a leg as far as it grips it."""
+    """The inverse of the mass matrix, in factors. A locked leg counts as part of the hull."""
 
-    right_grip: Number
-    left_grip: Number
+    right_lock: Number
+    left_lock: Number
     per_inertia: tuple[Number, Number, Number]
     coupling: tuple[Point, Point, Point]
     per_mass: tuple[Point, Point]
@@ -58,13 +60,14 @@ def momenta(lander: Lander, swings: Swings) -> Speeds:
 
 
 @jit
-def mobility(swings: Swings, right: Drive, left: Drive) -> Mobility:
+def mobility(swings: Swings, right_stopped: bool, left_stopped: bool) -> Mobility:
+    right_lock, left_lock = np.float32(right_stopped), np.float32(left_stopped)
     on_right, on_left = scale(swings.right, LEG_MASS), scale(swings.left, LEG_MASS)
-    on_hull = along(along(scale(swings.hull, HULL_MASS), on_right, right.grip), on_left, left.grip)
+    on_hull = along(along(scale(swings.hull, HULL_MASS), on_right, right_lock), on_left, left_lock)
     per_inertia = (
-        ONE / fma(right.grip + left.grip, LEG_HINGE_INERTIA, HULL_HINGE_INERTIA),
-        (ONE - right.grip) * (ONE / LEG_HINGE_INERTIA),
-        (ONE - left.grip) * (ONE / LEG_HINGE_INERTIA),
+        ONE / fma(right_lock + left_lock, LEG_HINGE_INERTIA, HULL_HINGE_INERTIA),
+        (ONE - right_lock) * (ONE / LEG_HINGE_INERTIA),
+        (ONE - left_lock) * (ONE / LEG_HINGE_INERTIA),
     )
     h = scale(on_hull, per_inertia[0])
     r = scale(on_right, per_inertia[1])
@@ -77,36 +80,41 @@ def mobility(swings: Swings, right: Drive, left: Drive) -> Mobility:
         solve_symmetric(xx, xy, yy, complex(ONE, ZERO)),
         solve_symmetric(xx, xy, yy, complex(ZERO, ONE)),
     )
-    return Mobility(right.grip, left.grip, per_inertia, (h, r, f), per_mass)
+    return Mobility(right_lock, left_lock, per_inertia, (h, r, f), per_mass)
 
 
 @jit
 def respond(m: Mobility, impulse: Speeds) -> Speeds:
     """The change in speeds that an impulse makes."""
-    torque = fma(m.right_grip, impulse.right, fma(m.left_grip, impulse.left, impulse.hull))
+    torque = fma(m.right_lock, impulse.right, fma(m.left_lock, impulse.left, impulse.hull))
     push = along(impulse.hinge, m.coupling[0], -torque)
     push = along(along(push, m.coupling[1], -impulse.right), m.coupling[2], -impulse.left)
     hinge = complex(dot(m.per_mass[0], push), dot(m.per_mass[1], push))
     hull = fma(torque, m.per_inertia[0], -dot(m.coupling[0], hinge))
     right = fma(impulse.right, m.per_inertia[1], -dot(m.coupling[1], hinge))
     left = fma(impulse.left, m.per_inertia[2], -dot(m.coupling[2], hinge))
-    return Speeds(hinge, hull, fma(m.right_grip, hull, right), fma(m.left_grip, hull, left))
+    return Speeds(hinge, hull, fma(m.right_lock, hull, right), fma(m.left_lock, hull, left))
 
 
 @jit
-def free_speeds(m: Mobility, swings: Swings, momentum: Speeds, right: Drive, left: Drive) -> Speeds:
-    """The speeds that keep the momentum and obey the drives, if nothing touches the ground."""
-    driven = along(scale(swings.right, right.rate), swings.left, -left.rate)
-    speeds = respond(
-        m,
-        Speeds(
-            along(momentum.hinge, driven, -LEG_MASS),
-            momentum.hull - right.impulse + left.impulse,
-            momentum.right + right.impulse - LEG_HINGE_INERTIA * right.rate,
-            momentum.left - left.impulse + LEG_HINGE_INERTIA * left.rate,
-        ),
+def accumulate(speeds: Speeds, response: Speeds, impulse: Number) -> Speeds:
+    return Speeds(
+        along(speeds.hinge, response.hinge, impulse),
+        fma(response.hull, impulse, speeds.hull),
+        fma(response.right, impulse, speeds.right),
+        fma(response.left, impulse, speeds.left),
     )
-    return Speeds(speeds.hinge, speeds.hull, speeds.right + right.rate, speeds.left - left.rate)
+
+
+@jit
+def leg_spin(speeds: Speeds, leg: int) -> Number:
+    return speeds.right if leg == RIGHT else speeds.left
+
+
+@jit
+def respond_at(m: Mobility, leg: int, push: Point, on_hull: Number, on_leg: Number) -> Speeds:
+    right, left = (on_leg, ZERO) if leg == RIGHT else (ZERO, on_leg)
+    return respond(m, Speeds(push, on_hull, right, left))
 
 
 @jit

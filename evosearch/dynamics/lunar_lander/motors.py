@@ -1,48 +1,19 @@
 """The motor and the two stops on each hinge.
 
 A leg's spread is its angle away from the hull, and impulses on a hinge are positive outwards.
-
-Box2D's 180 iterations do not finish solving a motor, as each one sees only the light leg. So a
-motor gives the impulse of the step before, plus a share of what it needs: it acts as a damper.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import (
-    LEG_HINGE_INERTIA,
-    LEG_INERTIA,
-    TIME_STEP,
-    Body,
-    outwards,
-)
-from evosearch.dynamics.maths import ONE, ZERO, Number, clip, fma, jit
+from evosearch.dynamics.lunar_lander.bodies import LEG_INERTIA, TIME_STEP, Body, outwards
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, fma, jit
 
 SPREAD_AT_ZERO = np.float32(0.05)  # rad: the spread of a leg that is parallel to the hull
 MIN_SPREAD, MAX_SPREAD = np.float32(0.4), np.float32(0.9)  # rad: the stops
 RATE = np.float32(-0.3)  # rad/s: the motors pull the legs in
 MAX_IMPULSE = 40 * TIME_STEP  # N m s in one step
-GAIN = 180 * LEG_INERTIA  # N m s that a step adds for each rad/s that the leg is held back
-# A load of inertia I gives way during the iterations, which makes that I (exp(GAIN / I) - 1).
-DAMPING_IN_AIR, DAMPING_ON_GROUND = np.float32(16), np.float32(0.36)
-
-# What a hinge does in a step. In the last two the motor is at its limit.
-STOPPED, DRIVEN, PULLING, PUSHING = np.arange(4, dtype=np.float32)
-
-
-class Hinge(NamedTuple):
-    spread: Number
-    motor: Number  # the impulse that the motor starts from
-    damping: Number
-
-
-class Drive(NamedTuple):
-    """A constant impulse, and a grip that draws the leg towards a rate of spread."""
-
-    impulse: Number
-    grip: Number  # from 0 for a free leg to 1 for a locked one
-    rate: Number
+FREE_RESPONSE = np.float32(17.6)  # rad/s of spread for 1 N m s on a leg in the air
+TWELFTH = np.float32(1 / 12)
 
 
 @jit
@@ -51,38 +22,25 @@ def spread(hull: Body, body: Body, leg: int) -> Number:
 
 
 @jit
-def drive(hinge: Hinge, mode: Number) -> Drive:
-    if mode == STOPPED:
-        return Drive(ZERO, ONE, ZERO)
-    if mode == DRIVEN:
-        return Drive(hinge.motor, hinge.damping / (hinge.damping + LEG_HINGE_INERTIA), RATE)
-    return Drive(-MAX_IMPULSE if mode == PULLING else MAX_IMPULSE, ZERO, ZERO)
+def run_motor(impulse: Number, rate: Number, held: bool, iterations: Number) -> Number:
+    """The impulse after some of Box2D's iterations, each of which would just turn the leg alone.
+
+    Unless something holds it, the leg gives way meanwhile, and its error decays as exp(-x).
+    """
+    gain = LEG_INERTIA * iterations
+    x = FREE_RESPONSE * gain
+    gain = gain if held else gain / fma(x, fma(x, TWELFTH, HALF), ONE)
+    return clip(fma(gain, RATE - rate, impulse), -MAX_IMPULSE, MAX_IMPULSE)
 
 
 @jit
-def likely_mode(hinge: Hinge) -> Number:
-    if hinge.spread <= MIN_SPREAD:
-        return STOPPED
-    return PULLING if hinge.motor == -MAX_IMPULSE else DRIVEN
+def likely_stopped(spread: Number, from_stop: Number) -> Number:
+    return (spread <= MIN_SPREAD) | ((spread >= MAX_SPREAD) & (from_stop < ZERO))
 
 
 @jit
-def better_mode(hinge: Hinge, mode: Number, rate: Number, impulse: Number) -> Number:
-    """The same mode if the rate and impulse that came of it are possible, or else one to try."""
-    inner, outer = hinge.spread <= MIN_SPREAD, hinge.spread >= MAX_SPREAD
-    wanted = fma(hinge.damping, RATE - rate, hinge.motor)
-    motor_mode = PULLING if wanted <= -MAX_IMPULSE else PUSHING if wanted > MAX_IMPULSE else DRIVEN
-    if mode == STOPPED:
-        from_stop = impulse - clip(wanted, -MAX_IMPULSE, MAX_IMPULSE)
-        return STOPPED if (from_stop >= ZERO) == inner else motor_mode
-    if (inner & (rate < ZERO)) | (outer & (rate > ZERO)):
-        return STOPPED
-    return motor_mode if (mode == DRIVEN) | (mode == motor_mode) else DRIVEN
-
-
-@jit
-def wind_up(hinge: Hinge, impulse: Number) -> Number:
-    """The motor's own part of a hinge's impulse: against the inner stop it pulls ever harder."""
-    if hinge.spread <= MIN_SPREAD:
-        impulse = min(impulse, fma(GAIN, RATE, hinge.motor))
-    return impulse
+def should_stop(spread: Number, stopped: bool, rate: Number, from_stop: Number) -> Number:
+    """A stop takes hold of a leg that moves into it, and lets go rather than pull."""
+    pressing = -from_stop if stopped else rate
+    inner, outer = spread <= MIN_SPREAD, spread >= MAX_SPREAD
+    return (inner & (pressing < ZERO)) | (outer & (pressing > ZERO))

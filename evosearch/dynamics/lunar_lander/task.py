@@ -15,12 +15,13 @@ from evosearch.dynamics.lunar_lander.bodies import (
     LEG_DOWN,
     LEG_MASS,
     LEG_OUT,
-    TURNING,
+    MOTOR,
     ON_GROUND,
     PIXEL,
     POTENTIAL,
     REST_TIME,
     RIGHT,
+    STOP,
     TIME_STEP,
     TURBULENCE_PHASE,
     WIND_PHASE,
@@ -33,7 +34,7 @@ from evosearch.dynamics.lunar_lander.bodies import (
 )
 from evosearch.dynamics.lunar_lander.collision import VERTICES
 from evosearch.dynamics.lunar_lander.forces import GRAVITY, apply_weather, fire_engines, push_hull
-from evosearch.dynamics.lunar_lander.motors import SPREAD_AT_ZERO
+from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, SPREAD_AT_ZERO
 from evosearch.dynamics.lunar_lander.plane import cross, length, scale
 from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with, uniform
@@ -85,7 +86,7 @@ def prepare_discrete(state: Vector, action: Vector, draws: Vector, parameters: V
     side = np.float32(action[0] == FIRE_RIGHT) - np.float32(action[0] == FIRE_LEFT)
     fire_engines(state, np.float32(action[0] == FIRE_MAIN), side, draws)
     apply_weather(state, parameters)
-    return not advance(state, False)
+    return not advance(state, np.False_)
 
 
 @jit
@@ -94,12 +95,12 @@ def prepare_continuous(state: Vector, action: Vector, draws: Vector, parameters:
     main = HALF * (action[0] + ONE) if action[0] > ZERO else ZERO
     fire_engines(state, main, action[1] if abs(action[1]) > HALF else ZERO, draws)
     apply_weather(state, parameters)
-    return not advance(state, False)
+    return not advance(state, np.False_)
 
 
 @jit_with(forceinline=False)
 def resolve(state: Vector, parameters: Vector) -> None:
-    advance(state, True)
+    advance(state, np.True_)
 
 
 @jit
@@ -144,7 +145,7 @@ def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
     # The legs start off their hinges, and the first step snaps them on.
     for leg in (RIGHT, LEFT):
         store_point(state, leg + X, complex(HALF_WIDTH + outwards(leg) * LEG_OUT, START_HEIGHT))
-        state[leg + ANGLE] = -outwards(leg) * SPREAD_AT_ZERO
+        state[leg + ANGLE], state[leg + MOTOR] = -outwards(leg) * SPREAD_AT_ZERO, -MAX_IMPULSE
     kick_x = uniform(draws[KICK_X], -MAX_KICK, MAX_KICK)
     push_hull(state, complex(kick_x, uniform(draws[KICK_Y], -MAX_KICK, MAX_KICK)), ZERO)
     state[WIND_PHASE] = _phase(draws[WIND_DRAW])
@@ -156,7 +157,8 @@ def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
     for leg in (RIGHT, LEFT):
         body = load_body(state, leg)
         jolt = scale(body.velocity - complex(ZERO, TIME_STEP * parameters[GRAVITY]), LEG_MASS)
-        state[leg + TURNING] = outwards(leg) * cross(leg_arm(body, leg), jolt)
+        state[leg + MOTOR] = outwards(leg) * cross(leg_arm(body, leg), jolt)
+        state[leg + STOP] = ZERO
     _score(state)
 
 

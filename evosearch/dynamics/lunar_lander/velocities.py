@@ -1,4 +1,4 @@
-"""The speeds at the end of a step, given the hinges and the ground."""
+"""The speeds at the end of a step, given the hinges and the ground. Pairs are left, then right."""
 
 from typing import NamedTuple
 
@@ -13,188 +13,161 @@ from evosearch.dynamics.lunar_lander.bodies import (
     Lander,
     hull_arm,
     leg_arm,
+    outwards,
 )
-from evosearch.dynamics.lunar_lander.collision import Contact, Foot, locate
+from evosearch.dynamics.lunar_lander.collision import Foot
+from evosearch.dynamics.lunar_lander.contacts import (
+    NOTHING,
+    Impulses,
+    Rows,
+    apply_impulses,
+    foot_rows,
+    relax_foot,
+    turning,
+)
 from evosearch.dynamics.lunar_lander.mechanism import (
     Mobility,
     Speeds,
     Swings,
-    free_speeds,
+    accumulate,
     leg_momentum,
+    leg_spin,
     mobility,
     momenta,
     respond,
+    respond_at,
     with_speed,
 )
-from evosearch.dynamics.lunar_lander.motors import Hinge, better_mode, drive, likely_mode
-from evosearch.dynamics.lunar_lander.plane import Point, along, cross, dot, perpendicular
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, fma, jit
+from evosearch.dynamics.lunar_lander.motors import likely_stopped, run_motor, should_stop, spread
+from evosearch.dynamics.lunar_lander.plane import Point, perpendicular
+from evosearch.dynamics.maths import ONE, ZERO, Number, jit
 
-FRICTION = np.float32(np.sqrt(0.1 * 0.2))
-SETTLED = np.float32(1e-3)  # m/s: the solver stops when a pass changes no contact's speed more
-MAX_ROUNDS = 12
-MAX_DRIVE_CHANGES = 6
-JAMMED = np.float32(1e-6)  # 1/kg: a floor for the response of a foot that friction wedges
-NOTHING = np.complex64(0)
-
-Impulses = tuple[Point, Point]
-"""At each contact of a foot: the normal impulse, and the friction as its imaginary part."""
+ROUND_ITERATIONS = np.float32(180 / 6)  # of Box2D's in each pass, if there is one round of six
+MANY_ROUNDS = 3  # two contacts on one leg are tightly coupled, and need more passes
+MAX_GUESSES = 3  # odd, so that a leg that keeps meeting its stop and leaving it ends there
+LOOSE_PASSES = 12
 
 
-class Row(NamedTuple):
-    """One contact as the solver sees it. Pairs of normal and tangent parts are complex numbers."""
+class Load(NamedTuple):
+    """The impulses on one leg."""
 
-    active: bool
-    normal: Point
-    lever: Point  # the contact's speed for a unit spin of the leg
-    pushed: Speeds  # the response to a unit normal impulse
-    dragged: Speeds  # and to a unit of friction
-    per_push: Point  # the contact's own share of those responses
-    per_drag: Point
+    ground: Impulses
+    motor: Number
+    stop: Number
 
 
-@jit
-def _spin(speeds: Speeds, leg: int) -> Number:
-    return speeds.right if leg == RIGHT else speeds.left
+class Limb(NamedTuple):
+    """One leg, as the solver sees it."""
+
+    rows: Rows
+    driven: Speeds  # the response to a unit impulse from the motor
+    stopped: bool
+    iterations: Number
 
 
-@jit
-def _contact_speed(normal: Point, lever: Point, speeds: Speeds, leg: int) -> Point:
-    of_hinge = complex(dot(normal, speeds.hinge), cross(normal, speeds.hinge))
-    return along(of_hinge, lever, _spin(speeds, leg))
+class Progress(NamedTuple):
+    ground: Impulses
+    motor: Number
+    twist: Number  # what the last pass over the ground added about the leg's centre
 
 
 @jit
-def _row(contact: Contact, body: Body, leg: int, arm: Point, m: Mobility) -> Row:
-    """`arm` runs from the point that `m` moves to the leg's centre."""
-    normal, point, gap = locate(contact, body)
-    midway = along(arm + point, normal, HALF * gap if contact.on_leg_face else -HALF * gap)
-    lever = complex(cross(midway, normal), dot(midway, normal))
-    right, left = (lever, NOTHING) if leg == RIGHT else (NOTHING, lever)
-    pushed = respond(m, Speeds(normal, ZERO, right.real, left.real))
-    dragged = respond(m, Speeds(perpendicular(normal), ZERO, right.imag, left.imag))
-    per_push = _contact_speed(normal, lever, pushed, leg)
-    per_drag = _contact_speed(normal, lever, dragged, leg)
-    return Row(contact.active, normal, lever, pushed, dragged, per_push, per_drag)
+def _limb(body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility, iterations: Number) -> Limb:
+    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, ONE / iterations)
+    driven = respond_at(m, leg, NOTHING, -outwards(leg), outwards(leg))
+    return Limb(rows, driven, stopped, iterations)
 
 
 @jit
-def _apply(row: Row, speeds: Speeds, impulse: Point) -> Speeds:
-    if not row.active:
-        return speeds
-    push, drag, pushed, dragged = impulse.real, impulse.imag, row.pushed, row.dragged
-    return Speeds(
-        along(along(speeds.hinge, dragged.hinge, drag), pushed.hinge, push),
-        fma(pushed.hull, push, fma(dragged.hull, drag, speeds.hull)),
-        fma(pushed.right, push, fma(dragged.right, drag, speeds.right)),
-        fma(pushed.left, push, fma(dragged.left, drag, speeds.left)),
+def _warm_start(limb: Limb, speeds: Speeds, load: Load) -> tuple[Speeds, Progress]:
+    speeds = accumulate(apply_impulses(limb.rows, speeds, load.ground), limb.driven, load.motor)
+    return speeds, Progress(load.ground, load.motor, ZERO)
+
+
+@jit
+def _rate(speeds: Speeds, leg: int) -> Number:
+    return outwards(leg) * (leg_spin(speeds, leg) - speeds.hull)
+
+
+@jit
+def _relax(limb: Limb, leg: int, speeds: Speeds, old: Progress) -> tuple[Speeds, Progress]:
+    held = limb.stopped | (old.ground[0].real + old.ground[1].real > ZERO)
+    # The motor comes next after the ground, and cancels the spin that it gave the leg.
+    motor = run_motor(
+        old.motor - outwards(leg) * old.twist, _rate(speeds, leg), held, limb.iterations
     )
-
-
-@jit
-def _relax(row: Row, leg: int, speeds: Speeds, old: Point) -> tuple[Speeds, Point, Number]:
-    """Solve one contact exactly, with the others as they are. Also gives the size of the change."""
-    if not row.active:
-        return speeds, NOTHING, ZERO
-    nn, nt, tt = row.per_push.real, row.per_push.imag, row.per_drag.imag
-    speed = _contact_speed(row.normal, row.lever, speeds, leg)
-    unloaded = along(along(speed, row.per_push, -old.real), row.per_drag, -old.imag)
-    sinking = max(-unloaded.real, ZERO)
-    to_stick = cross(unloaded, row.per_push) * (ONE / (nn * tt - nt * nt))
-    drag = clip(
-        to_stick,
-        sinking * (-FRICTION / max(nn - FRICTION * nt, JAMMED)),
-        sinking * (FRICTION / max(nn + FRICTION * nt, JAMMED)),
-    )
-    new = complex(fma(-nt, drag, sinking) * (ONE / nn), drag)
-    change = new - old
-    felt = along(along(NOTHING, row.per_push, change.real), row.per_drag, change.imag)
-    return _apply(row, speeds, change), new, max(abs(felt.real), abs(felt.imag))
-
-
-@jit
-def _relax_foot(
-    rows: tuple[Row, Row], leg: int, speeds: Speeds, old: Impulses
-) -> tuple[Speeds, Impulses, Number]:
-    speeds, first, first_change = _relax(rows[0], leg, speeds, old[0])
-    speeds, second, second_change = _relax(rows[1], leg, speeds, old[1])
-    return speeds, (first, second), max(first_change, second_change)
+    speeds = accumulate(speeds, limb.driven, motor - old.motor)
+    speeds, ground = relax_foot(limb.rows, leg, speeds, old.ground)
+    twist = (turning(limb.rows, ground) - turning(limb.rows, old.ground)).imag
+    return speeds, Progress(ground, motor, twist)
 
 
 @jit
 def _pass(
-    left: tuple[Row, Row], right: tuple[Row, Row], speeds: Speeds, old: tuple[Impulses, Impulses]
-) -> tuple[Speeds, tuple[Impulses, Impulses], Number]:
-    speeds, on_left, left_change = _relax_foot(left, LEFT, speeds, old[0])
-    speeds, on_right, right_change = _relax_foot(right, RIGHT, speeds, old[1])
-    return speeds, (on_left, on_right), max(left_change, right_change)
+    left: Limb, right: Limb, old: tuple[Speeds, Progress, Progress]
+) -> tuple[Speeds, Progress, Progress]:
+    speeds, on_left = _relax(left, LEFT, old[0], old[1])
+    speeds, on_right = _relax(right, RIGHT, speeds, old[2])
+    return speeds, on_left, on_right
 
 
 @jit
-def _rows(foot: Foot, body: Body, leg: int, arm: Point, m: Mobility) -> tuple[Row, Row]:
-    return _row(foot[0], body, leg, arm, m), _row(foot[1], body, leg, arm, m)
-
-
-@jit
-def _torque(rows: tuple[Row, Row], impulses: Impulses) -> Number:
-    first = dot(rows[0].lever, impulses[0]) if rows[0].active else ZERO
-    return first + (dot(rows[1].lever, impulses[1]) if rows[1].active else ZERO)
+def _load(
+    limb: Limb, leg: int, done: Progress, speeds: Speeds, momentum: Speeds, swing: Point
+) -> Load:
+    """Whatever the ground and the motor did not give the leg came from a stop."""
+    gain = leg_momentum(speeds.hinge, leg_spin(speeds, leg), swing) - leg_spin(momentum, leg)
+    from_hinge = outwards(leg) * (gain - turning(limb.rows, done.ground).real)
+    return Load(done.ground, done.motor, from_hinge - done.motor if limb.stopped else ZERO)
 
 
 @jit
 def solve_velocities(
-    lander: Lander,
-    hinges: tuple[Hinge, Hinge],
-    feet: tuple[Foot, Foot],
-    impulses: tuple[Impulses, Impulses],
-    thorough: bool,
-) -> tuple[Lander, tuple[Impulses, Impulses], tuple[Number, Number], bool]:
-    """Guess what the hinges do, solve the contacts, and guess again if the guess was wrong.
+    lander: Lander, feet: tuple[Foot, Foot], old: tuple[Load, Load], thorough: bool
+) -> tuple[Lander, tuple[Load, Load], bool]:
+    """Guess which legs press on a stop, and solve the rest. If `thorough`, mend a wrong guess.
 
-    Pairs are left, then right. Also says whether the result is a solution.
+    Also says whether the last guess was right.
     """
     hull, right, left = lander
-    right_arm, left_arm = leg_arm(right, RIGHT), leg_arm(left, LEFT)
     swings = Swings(
-        perpendicular(hull_arm(hull)), perpendicular(right_arm), perpendicular(left_arm)
+        perpendicular(hull_arm(hull)),
+        perpendicular(leg_arm(right, RIGHT)),
+        perpendicular(leg_arm(left, LEFT)),
     )
     momentum = momenta(lander, swings)
-    modes = likely_mode(hinges[0]), likely_mode(hinges[1])
+    rounds = MANY_ROUNDS if feet[0][1].active | feet[1][1].active else 1
+    iterations = ROUND_ITERATIONS / np.float32(rounds)
+    left_spread, right_spread = spread(hull, left, LEFT), spread(hull, right, RIGHT)
+    stopped = likely_stopped(left_spread, old[0].stop), likely_stopped(right_spread, old[1].stop)
     guesses = 0
     while True:
-        left_drive, right_drive = drive(hinges[0], modes[0]), drive(hinges[1], modes[1])
-        m = mobility(swings, right_drive, left_drive)
-        speeds = free_speeds(m, swings, momentum, right_drive, left_drive)
-        left_rows = _rows(feet[0], left, LEFT, left_arm, m)
-        right_rows = _rows(feet[1], right, RIGHT, right_arm, m)
-        speeds = _apply(left_rows[1], _apply(left_rows[0], speeds, impulses[0][0]), impulses[0][1])
-        speeds = _apply(
-            right_rows[1], _apply(right_rows[0], speeds, impulses[1][0]), impulses[1][1]
+        m = mobility(swings, stopped[1], stopped[0])
+        left_limb = _limb(left, LEFT, feet[0], stopped[0], m, iterations)
+        right_limb = _limb(right, RIGHT, feet[1], stopped[1], m, iterations)
+        speeds, on_left = _warm_start(left_limb, respond(m, momentum), old[0])
+        speeds, on_right = _warm_start(right_limb, speeds, old[1])
+        solution = speeds, on_left, on_right
+        for _ in range(rounds):
+            # Written out: a loop that LLVM does not unroll would take the step out of SIMD.
+            solution = _pass(left_limb, right_limb, solution)
+            solution = _pass(left_limb, right_limb, solution)
+            solution = _pass(left_limb, right_limb, solution)
+            solution = _pass(left_limb, right_limb, solution)
+            solution = _pass(left_limb, right_limb, solution)
+            solution = _pass(left_limb, right_limb, solution)
+        speeds, on_left, on_right = solution
+        loads = (
+            _load(left_limb, LEFT, on_left, speeds, momentum, swings.left),
+            _load(right_limb, RIGHT, on_right, speeds, momentum, swings.right),
         )
-        rounds = 0
-        while True:
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            speeds, impulses, change = _pass(left_rows, right_rows, speeds, impulses)
-            rounds += 1
-            if not thorough or change < SETTLED or rounds == MAX_ROUNDS:
-                break
-
-        # Whatever the ground did not give a leg came from its hinge.
-        right_gain = leg_momentum(speeds.hinge, speeds.right, swings.right) - momentum.right
-        left_gain = leg_momentum(speeds.hinge, speeds.left, swings.left) - momentum.left
-        right_impulse = right_gain - _torque(right_rows, impulses[1])
-        left_impulse = _torque(left_rows, impulses[0]) - left_gain
-        guessed = modes
-        modes = (
-            better_mode(hinges[0], modes[0], speeds.hull - speeds.left, left_impulse),
-            better_mode(hinges[1], modes[1], speeds.right - speeds.hull, right_impulse),
+        better = (
+            should_stop(left_spread, stopped[0], _rate(speeds, LEFT), loads[0].stop),
+            should_stop(right_spread, stopped[1], _rate(speeds, RIGHT), loads[1].stop),
         )
-        guesses += 1
-        if not thorough or modes == guessed or guesses == MAX_DRIVE_CHANGES:
+        is_right = (better[0] == stopped[0]) & (better[1] == stopped[1])
+        stopped, guesses = better, guesses + 1
+        if not thorough or is_right or guesses == MAX_GUESSES:
             break
 
     lander = Lander(
@@ -202,7 +175,7 @@ def solve_velocities(
         with_speed(right, speeds.hinge, speeds.right, swings.right),
         with_speed(left, speeds.hinge, speeds.left, swings.left),
     )
-    return lander, impulses, (left_impulse, right_impulse), (modes == guessed) & (change < SETTLED)
+    return lander, loads, is_right
 
 
 @jit
@@ -210,10 +183,8 @@ def stop_loose_leg(body: Body, foot: Foot) -> Body:
     """The same solve for one leg with no hinge, as Box2D does it at the moment of an impact."""
     per_mass = complex(PER_LEG_MASS, ZERO), complex(ZERO, PER_LEG_MASS)
     m = Mobility(ZERO, ZERO, (ZERO, PER_LEG_INERTIA, ZERO), (NOTHING, NOTHING, NOTHING), per_mass)
-    rows = _rows(foot, body, RIGHT, NOTHING, m)
+    rows = foot_rows(foot, body, RIGHT, NOTHING, m, ZERO)
     speeds, impulses = Speeds(body.velocity, ZERO, body.spin, ZERO), (NOTHING, NOTHING)
-    for _ in range(6 * MAX_ROUNDS):
-        speeds, impulses, change = _relax_foot(rows, RIGHT, speeds, impulses)
-        if change < SETTLED:
-            break
+    for _ in range(LOOSE_PASSES if foot[1].active else 1):
+        speeds, impulses = relax_foot(rows, RIGHT, speeds, impulses)
     return Body(body.centre, body.angle, speeds.hinge, speeds.right)

@@ -11,8 +11,8 @@ from evosearch.dynamics.lunar_lander.bodies import (
     MOTOR,
     REST_TIME,
     RIGHT,
+    STOP,
     TIME_STEP,
-    TURNING,
     Body,
     Lander,
     coast,
@@ -28,18 +28,10 @@ from evosearch.dynamics.lunar_lander.impact import (
     replay_impacts,
     update_flag,
 )
-from evosearch.dynamics.lunar_lander.motors import (
-    DAMPING_IN_AIR,
-    DAMPING_ON_GROUND,
-    Hinge,
-    MIN_SPREAD,
-    MAX_IMPULSE,
-    wind_up,
-    spread,
-)
+from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
 from evosearch.dynamics.lunar_lander.plane import dot
 from evosearch.dynamics.lunar_lander.positions import correct_positions
-from evosearch.dynamics.lunar_lander.velocities import Impulses, solve_velocities
+from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
 from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
 from evosearch.dynamics.task import Vector
 
@@ -64,24 +56,20 @@ def _on_one_point(foot: Foot) -> Foot:
 
 
 @jit
-def _hinge(state: Vector, leg: int, hull: Body, body: Body, foot: Foot) -> Hinge:
-    damping = DAMPING_ON_GROUND if foot[0].active else DAMPING_IN_AIR
-    angle = spread(hull, body, leg)
-    # Off the stop, the motor at once takes over what the stop gave.
-    motor = state[leg + MOTOR] if angle <= MIN_SPREAD else state[leg + TURNING]
-    return Hinge(angle, clip(motor, -MAX_IMPULSE, MAX_IMPULSE), damping)
+def _last_load(state: Vector, leg: int, angle: Number) -> Load:
+    motor, stop = state[leg + MOTOR], state[leg + STOP]
+    if angle > MIN_SPREAD:  # The motor at once takes over what the inner stop gave.
+        motor = clip(motor + stop, -MAX_IMPULSE, MAX_IMPULSE)
+    ground = load_point(state, leg + IMPULSES), load_point(state, leg + IMPULSES + 2)
+    return Load(ground, motor, stop)
 
 
 @jit
-def _load_impulses(state: Vector, leg: int) -> Impulses:
-    return load_point(state, leg + IMPULSES), load_point(state, leg + IMPULSES + 2)
-
-
-@jit
-def _store_leg(state: Vector, leg: int, body: Body, impulses: Impulses, segments: int) -> None:
+def _store_leg(state: Vector, leg: int, body: Body, load: Load, segments: int) -> None:
     store_body(state, leg, body)
-    store_point(state, leg + IMPULSES, impulses[0])
-    store_point(state, leg + IMPULSES + 2, impulses[1])
+    store_point(state, leg + IMPULSES, load.ground[0])
+    store_point(state, leg + IMPULSES + 2, load.ground[1])
+    state[leg + MOTOR], state[leg + STOP] = load.motor, load.stop
     update_flag(state, leg, segments)
 
 
@@ -101,14 +89,11 @@ def advance(state: Vector, thorough: bool) -> Number:
         left_foot, right_foot = _on_one_point(left_foot), _on_one_point(right_foot)
     feet = left_foot, right_foot
 
-    impulses = _load_impulses(state, LEFT), _load_impulses(state, RIGHT)
-    hinges = (
-        _hinge(state, LEFT, old.hull, old.left, left_foot),
-        _hinge(state, RIGHT, old.hull, old.right, right_foot),
+    loads = (
+        _last_load(state, LEFT, spread(old.hull, old.left, LEFT)),
+        _last_load(state, RIGHT, spread(old.hull, old.right, RIGHT)),
     )
-    (hull, right, left), impulses, turning, settled = solve_velocities(
-        old, hinges, feet, impulses, thorough
-    )
+    (hull, right, left), loads, settled = solve_velocities(old, feet, loads, thorough)
     moved = Lander(coast(hull, TIME_STEP), coast(right, TIME_STEP), coast(left, TIME_STEP))
     (hull, right, left), corrected = correct_positions(moved, old, feet, thorough)
     left_hits, right_hits = hits_ground(state, old.left, left), hits_ground(state, old.right, right)
@@ -117,10 +102,8 @@ def advance(state: Vector, thorough: bool) -> Number:
         return False
 
     store_body(state, HULL, hull)
-    _store_leg(state, RIGHT, right, impulses[1], right_segments)
-    _store_leg(state, LEFT, left, impulses[0], left_segments)
-    state[LEFT + TURNING], state[LEFT + MOTOR] = turning[0], wind_up(hinges[0], turning[0])
-    state[RIGHT + TURNING], state[RIGHT + MOTOR] = turning[1], wind_up(hinges[1], turning[1])
+    _store_leg(state, RIGHT, right, loads[1], right_segments)
+    _store_leg(state, LEFT, left, loads[0], left_segments)
     # A touch is noticed when the next step starts, but an impact at once.
     state[CRASHED] = ONE if (state[HULL_GAP] <= TOUCHING) | (gap < IMPACT_GAP) else ZERO
     state[HULL_GAP] = gap
