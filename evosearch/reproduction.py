@@ -18,6 +18,7 @@ from evosearch.results import Progress, Result
 from evosearch.runs import plain_run
 from evosearch.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.settings.run import Settings
+from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
 OnProgress = Callable[[Progress], None] | None
@@ -135,7 +136,9 @@ class Original:
         """The first episode of `evaluate`."""
         video.check_path(path)
         (seed,) = episode_seeds(_evaluation_seed(settings), EpisodeSet.TEST, 1)
-        video.write_video(video.frames(settings.env, self.result.policy, int(seed)), path)
+        frames = video.frames(settings.env, self.result.policy, int(seed))
+        with disk_errors(path):
+            video.write_video(frames, path)
 
 
 def changes_result(overrides: Sequence[str]) -> bool:

@@ -30,13 +30,8 @@ _ATTEMPT = "evosearch.attempt"
 log = logging.getLogger(__name__)
 
 
-def load_start(store: Store, settings: Settings) -> SavedPolicy | None:
-    """The policy that `init` names."""
-    return pin_start(store, settings)[1]
-
-
 def pin_start(store: Store, settings: Settings) -> tuple[Settings, SavedPolicy | None]:
-    """As `load_start`, with `init` made a full run id where it named a study or a prefix."""
+    """Loads the policy that `init` names. A study's name or a prefix becomes a full run id."""
     if settings.init is None:
         return settings, None
     path = Path(settings.init).expanduser()

@@ -7,6 +7,7 @@ from evosearch.errors import UserError
 from evosearch.provenance import SOURCE
 from evosearch.reporting import text
 from evosearch.tracking import refs
+from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -43,17 +44,20 @@ def report(ref: str, output: Path | None) -> None:
     if record.role == "grid":
         raise UserError(f"A grid has no report. `{text.command('list', ref)}` shows its runs.")
     path = output or Path(f"report-{text.short_ref(record.run_id)}.html")
-    if record.role == "study" and record.study is not None:
-        write_report(read_study(Store(create=False), record.study), path)
-    else:
-        write_run_report(record, path)
+    with disk_errors(path):
+        if record.role == "study" and record.study is not None:
+            write_report(read_study(Store(create=False), record.study), path)
+        else:
+            write_run_report(record, path)
     text.say(f"Report: {path.absolute()}")
 
 
 def compare(runs: list[str], output: Path) -> None:
     from evosearch.reporting.compare import compare
 
-    compare([refs.resolve(ref) for ref in runs], output)
+    records = [refs.resolve(ref) for ref in runs]
+    with disk_errors(output):
+        compare(records, output)
 
 
 def export(ref: str, folder: Path) -> None:

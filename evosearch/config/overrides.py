@@ -13,6 +13,7 @@ GROUPS = ("env", "policy", "de", "nes", "train", "validation", "search", "experi
 
 # Hydra would read a run id such as 123e4567 as a number, and refuse a path with an accent.
 _TEXT = re.compile(r"(init|env\.name|search\.(?:name|from|storage))=(?!null$)([^'\"$,][^,]*)")
+_SAFE_TEXT = re.compile(r"(?!(true|false|inf|nan)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 # These groups are already in the defaults list, but `+experiment=` is a habit of Hydra's users.
 _ADDED_GROUP = re.compile(rf"^\++(?=({'|'.join(GROUPS)})=)")
 
@@ -44,6 +45,6 @@ def lines_of(overrides: Iterable[Override]) -> list[str]:
 
 
 def _as_meant(line: str) -> str:
-    if text := _TEXT.fullmatch(line):
+    if (text := _TEXT.fullmatch(line)) and not _SAFE_TEXT.fullmatch(text[2]):
         return f"{text[1]}={QuotedString(text[2], Quote.single).with_quotes()}"
     return _ADDED_GROUP.sub("", line)

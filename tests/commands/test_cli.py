@@ -77,6 +77,7 @@ def test_a_run_is_stored_listed_and_reported_with_no_litter(cli, folder):
     assert ran.ref in cli("list", "--csv").out
     assert cli("report", ran.ref[:6], "--output", "page.html").status == 0
     assert ran.ref in (folder / "page.html").read_text()
+    assert cli("report", ran.ref, "--output", "walk.py/page.html").status == 2
 
 
 def test_hydras_own_sweeper_still_runs_jobs(cli, store):

@@ -106,7 +106,7 @@ def test_a_byte_order_mark_does_not_cancel_the_package_line(own):
 
 def test_numbers_and_text_on_the_command_line():
     assert compose("budget.steps=5e6") == compose("budget.steps=5_000_000")
-    for ref in ("123e4567", "00123456", "données/run 1"):
+    for ref in ("123e4567", "inf", "study-1", "00123456", "données/run 1"):
         assert compose(f"init={ref}").init == ref
 
 
