@@ -20,7 +20,7 @@ import platformdirs
 from filelock import FileLock
 from numba.core import caching
 
-from evosearch.dynamics.maths import OPTIONS
+from evosearch.dynamics.maths import Jitted, njit
 from evosearch.errors import UserError
 
 _VERSIONED = {"numba", "numpy", "llvmlite", *sys.stdlib_module_names}
@@ -60,7 +60,7 @@ def _compile_in(folder: Path, function: Any, argument_types: tuple[Any, ...]) ->
             return "0"
 
     class Files(caching.CompileResultCacheImpl):
-        _locator_classes = (Locator,)
+        _locator_classes = (Locator,)  # type: ignore[assignment]
 
     class Cache(caching.FunctionCache):
         _impl_class = Files
@@ -70,8 +70,9 @@ def _compile_in(folder: Path, function: Any, argument_types: tuple[Any, ...]) ->
 
     # Closures share a name, and machine code loaded from disk is linked by name.
     function.__qualname__ = f"{function.__name__}_{folder.name}"
-    kernel = numba.njit(**OPTIONS, nogil=True)(function)
-    kernel._cache = Cache(function)
+    kernel = njit(function, nogil=True)
+    kernel._cache = Cache(function)  # type: ignore[no-untyped-call]
+    Jitted.thaw_users()
     kernel.compile(argument_types)
     kernel.disable_compile()
     return kernel

@@ -1,5 +1,7 @@
 """Why a task does not compile, in its author's terms."""
 
+# mypy: allow-untyped-calls
+
 import linecache
 import re
 from collections.abc import Mapping

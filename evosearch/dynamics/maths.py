@@ -5,8 +5,9 @@ Numba widens `float32 * 0.5` to float64, which halves the speed: make constants 
 """
 
 from collections.abc import Callable
-from functools import update_wrapper
-from typing import Any, TypeVar, cast
+from functools import partial, update_wrapper
+from typing import Any, ClassVar, TypeVar, cast
+from weakref import WeakSet
 
 import numba
 import numpy as np
@@ -18,7 +19,11 @@ Number = Any
 
 # Without fastmath, scalar and vector code round alike, and NaN is seen.
 # Without the runtime (`_nrt`), nothing allocates and nothing counts references.
-OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+
+
+def njit(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(**_OPTIONS | {"no_cfunc_wrapper": True} | options)(function)
 
 
 class Jitted:
@@ -27,14 +32,30 @@ class Jitted:
     Wrappers for every small helper would be a third of the time that a large task takes to compile.
     """
 
+    _users: ClassVar[WeakSet["Jitted"]] = WeakSet()
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         update_wrapper(self, function)
         self.py_func, self.targetoptions = function, options  # as Numba's own functions have
-        self._for_python = numba.njit(**options)(function)
-        self._for_numba = numba.njit(**options, no_cpython_wrapper=True)(function)
+        self._for_python = njit(function, **options)
+        self._thaw()
+        if not str(function.__module__).startswith("evosearch."):
+            Jitted._users.add(self)
+
+    @classmethod
+    def thaw_users(cls) -> None:
+        """Forget the globals that Numba froze at first use, since a notebook may change them."""
+        for function in list(cls._users):
+            function._thaw()
+
+    def _thaw(self) -> None:
+        self._for_numba = njit(self.py_func, **self.targetoptions, no_cpython_wrapper=True)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._for_python(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Jitted, (self.py_func, self.targetoptions)
 
     @property
     def _numba_type_(self) -> Any:
@@ -43,8 +64,8 @@ class Jitted:
 
 def jit_with(**options: Any) -> Callable[[Function], Function]:
     """`jit`, with some of Numba's options replaced."""
-    options = OPTIONS | {"forceinline": True, "boundscheck": True} | options
-    return lambda function: cast(Function, Jitted(function, options))
+    options = {"forceinline": True, "boundscheck": True} | options
+    return cast(Callable[[Function], Function], partial(Jitted, options=options))
 
 
 def jit(function: Function) -> Function:

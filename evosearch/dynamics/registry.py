@@ -7,7 +7,7 @@ from typing import Any
 
 from evosearch.dynamics.task import Task
 
-_LANDER = {
+_LANDER: dict[str, type] = {
     "continuous": bool,
     "gravity": float,
     "enable_wind": bool,

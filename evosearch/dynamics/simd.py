@@ -1,5 +1,7 @@
 """What Numba lacks for SIMD code. Arrays here have the shape (rows, LANES), one episode a lane."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Callable
 from typing import Any, cast
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ Vector = NDArray[Any]
 """One episode's slice of the caller's scratch. Read and write it by integer index only."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """One episode's dynamics, as Numba functions that allocate nothing.
 
@@ -55,7 +55,9 @@ class Task:
         for name, lowest in least.items():
             count = getattr(self, name)
             _require(
-                isinstance(count, Integral) and count >= lowest, name, f"an integer >= {lowest}"
+                isinstance(count, int | np.integer) and count >= lowest,
+                name,
+                f"an integer >= {lowest}",
             )
         _require(isinstance(self.observation_space, Box), "observation_space", "a Box")
         _require(isinstance(self.action_space, Box | Discrete), "action_space", "a Box or Discrete")
@@ -67,6 +69,6 @@ class Task:
             _require(callable(getattr(self, name)), name, "a function")
 
 
-def _require(holds: bool, name: str, expected: str) -> None:
+def _require(holds: object, name: str, expected: str) -> None:
     if not holds:
         raise UserError(f"A Task's {name} must be {expected}.")

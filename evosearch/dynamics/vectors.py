@@ -4,6 +4,8 @@ Their place and length are part of their type, so a constant index costs nothing
 index is noted in the lane's FAULT row: raising would keep the task out of SIMD lanes.
 """
 
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +27,7 @@ class VectorType(types.Type):
         super().__init__(f"{name} {dtype}[{rows.start}:{rows.stop}]")
 
 
-@register_model(VectorType)  # type: ignore[untyped-decorator]
+@register_model(VectorType)
 def _point_at_the_lanes_first_row(manager: Any, vector: VectorType) -> Any:
     pointer = manager.lookup(vector.dtype).get_data_type().as_pointer()
     return models.PrimitiveModel(manager, vector, pointer)

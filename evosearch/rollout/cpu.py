@@ -1,7 +1,10 @@
 """The compiled back end on the CPU."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +19,22 @@ from evosearch.rollout.request import Outcome, Request
 
 _WEIGHTS_IN_CACHE = 128 * 1024
 """As many as half a megabyte holds. Networks too wide for that play in fewer lanes."""
+_SECONDS_WORTH_A_THREAD = 1.5e-4
+"""Waking one for less work than this loses time. No result depends on how many play."""
+
+
+@lru_cache(maxsize=8)
+def _compiled(task: Task) -> tuple[Lanes, Callable[..., None]]:
+    """A search opens a driver for every training, and hashing a task takes milliseconds."""
+    lanes = Lanes(task)
+    return lanes, build_kernel(lanes)
 
 
 class CpuDriver:
     def __init__(self, task: Task, mlp: Mlp, workers: int) -> None:
-        self._lanes, self._mlp = Lanes(task), mlp
-        self._kernel = build_kernel(self._lanes)
+        self._lanes, self._kernel = _compiled(task)
+        self._mlp = mlp
+        self._seconds_per_episode = math.inf
         self._lane_count = min(max(_WEIGHTS_IN_CACHE // mlp.size, 1), LANES)
         self._workspaces = [self._new_workspace() for _ in range(workers)]
         self._threads = ThreadPoolExecutor(workers)
@@ -62,14 +75,8 @@ class CpuDriver:
             tickets,
             results,
         )
-        own, *others = self._workspaces[: max(-(-episodes // self._lane_count), 1)]
-        helpers = [self._threads.submit(self._kernel, *workspace, *job) for workspace in others]
-        try:
-            self._kernel(*own, *job)
-        finally:
-            for helper in helpers:
-                if not helper.cancel():  # One that has not woken yet has nothing left to play.
-                    helper.result()
+        if episodes:
+            self._share_out(job, episodes)
 
         lengths, moments = results[:, LENGTH].astype(np.int64), None
         if request.measure:  # Summed in the episodes' order, whichever thread played them.
@@ -77,14 +84,26 @@ class CpuDriver:
             moments = Moments(float(lengths.sum()), total, squares)
         return Outcome(results[:, RETURN].copy(), lengths, moments)
 
+    def _share_out(self, job: tuple[Any, ...], episodes: int) -> None:
+        worthwhile = episodes * self._seconds_per_episode / _SECONDS_WORTH_A_THREAD
+        threads = max(int(min(math.ceil(episodes / self._lane_count), worthwhile)), 1)
+        own, *others = self._workspaces[:threads]
+        started = time.thread_time()
+        helpers = [self._threads.submit(self._kernel, *workspace, *job) for workspace in others]
+        try:
+            self._kernel(*own, *job)
+        finally:
+            for helper in helpers:
+                if not helper.cancel():  # One that has not woken yet has nothing left to play.
+                    helper.result()
+        self._seconds_per_episode = (time.thread_time() - started) * (1 + len(others)) / episodes
+
     def _check(self, request: Request) -> None:
-        """The kernel trusts its arguments."""
+        """The kernel trusts these shapes."""
         members, normaliser = request.members, request.normaliser
         if (
             request.weights.shape[1:] != (self._mlp.size,)
             or members.shape != request.seeds.shape
             or not normaliser.mean.shape == normaliser.scale.shape == (self._mlp.sizes[0],)
-            or members.min(initial=0) < 0
-            or members.max(initial=-1) >= len(request.weights)
         ):
             raise ValueError("The request's arrays do not fit the network or each other.")

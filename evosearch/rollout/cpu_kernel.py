@@ -73,6 +73,8 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
                 if not more:
                     break
                 member = members[episode]
+                if not 0 <= member < len(weights):
+                    raise ValueError("The request's members do not fit its weights.")
                 if is_narrow and member != playing[_MEMBER, lane]:
                     for i in range(len(lane_weights)):
                         lane_weights[i, lane] = weights[member, i]

@@ -81,3 +81,12 @@ def test_a_cache_that_cannot_be_written_names_the_fix(tmp_path, monkeypatch):
     monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path / "file"))
     with pytest.raises(UserError, match="Set EVOSEARCH_CACHE"):
         compile_cached(lambda: None)
+
+
+def test_a_constant_changed_after_compiling_is_not_served_stale(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path))
+    notebook = {"__name__": "notebook", "PRICE": 1}
+    price = jit(eval("lambda: PRICE", notebook))
+    assert compile_cached(lambda: price())() == 1
+    notebook["PRICE"] = 2
+    assert compile_cached(lambda: price())() == 2
