@@ -198,7 +198,7 @@ def _touch_segment(state: Vector, segment: int, leg: Body) -> Foot:
 
 @jit
 def touch(state: Vector, leg: Body) -> tuple[Foot, int]:
-    """A leg's contacts, and a bit for each segment touched. Of two segments, the deepest of each."""
+    """A leg's contacts (on two segments, the deepest of each), and a bit for each segment."""
     first, last = leg_segments(leg)
     on_first, on_last = _touch_segment(state, first, leg), _touch_segment(state, last, leg)
     segments = np.int32(on_first[0].active << first | on_last[0].active << last)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import PER_LEG_INERTIA, PER_LEG_MASS, Body
+from evosearch.dynamics.lunar_lander.bodies import PER_LEG_INERTIA, PER_LEG_MASS, RIGHT, Body
 from evosearch.dynamics.lunar_lander.collision import Contact, Foot, locate
 from evosearch.dynamics.lunar_lander.mechanism import (
     Mobility,
@@ -25,6 +25,7 @@ from evosearch.dynamics.maths import HALF, ONE, TWO, ZERO, Number, clip, fma, ji
 
 FRICTION = np.float32(np.sqrt(0.1 * 0.2))
 JAMMED = np.float32(1e-6)  # 1/kg: a floor for the response of a foot that friction wedges
+LOOSE_PASSES = 12
 THREE = np.float32(3)
 NOTHING = np.complex64(0)
 
@@ -124,7 +125,19 @@ def relax_foot(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Spe
 
 @jit
 def turning(rows: Rows, impulses: Impulses) -> Point:
-    """The angular impulse on the leg: about its hinge, and as the imaginary part about its centre."""
+    """The angular impulse about the hinge, and as the imaginary part about the leg's centre."""
     first = complex(dot(rows[0].lever, impulses[0]), dot(rows[0].own_lever, impulses[0]))
     second = complex(dot(rows[1].lever, impulses[1]), dot(rows[1].own_lever, impulses[1]))
     return (first if rows[0].active else NOTHING) + (second if rows[1].active else NOTHING)
+
+
+@jit
+def stop_loose_leg(body: Body, foot: Foot) -> Body:
+    """Solve for one leg with no hinge, as Box2D does at the moment of an impact."""
+    per_mass = complex(PER_LEG_MASS, ZERO), complex(ZERO, PER_LEG_MASS)
+    m = Mobility(ZERO, ZERO, (ZERO, PER_LEG_INERTIA, ZERO), (NOTHING, NOTHING, NOTHING), per_mass)
+    rows = foot_rows(foot, body, RIGHT, NOTHING, m, ZERO)
+    speeds, impulses = Speeds(body.velocity, ZERO, body.spin, ZERO), (NOTHING, NOTHING)
+    for _ in range(LOOSE_PASSES if foot[1].active else 1):
+        speeds, impulses = relax_foot(rows, RIGHT, speeds, impulses)
+    return Body(body.centre, body.angle, speeds.hinge, speeds.right)

@@ -17,9 +17,9 @@ from evosearch.dynamics.lunar_lander.collision import (
     leg_segments,
     touch,
 )
+from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
 from evosearch.dynamics.lunar_lander.plane import along
 from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
-from evosearch.dynamics.lunar_lander.velocities import stop_loose_leg
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with
 from evosearch.dynamics.task import Vector
 

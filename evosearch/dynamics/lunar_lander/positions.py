@@ -83,7 +83,7 @@ def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body,
 def correct_positions(
     lander: Lander, old: Lander, feet: tuple[Foot, Foot], thorough: bool
 ) -> tuple[Lander, bool]:
-    """Also says whether the errors were within tolerance. The order is Box2D's: left, then right."""
+    """Also says whether the errors were within tolerance. Like Box2D, it goes left, then right."""
     hull, right, left = lander
     right_spread, left_spread = spread(old.hull, old.right, RIGHT), spread(old.hull, old.left, LEFT)
     passes = 0

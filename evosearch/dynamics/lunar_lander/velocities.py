@@ -6,8 +6,6 @@ import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
     LEFT,
-    PER_LEG_INERTIA,
-    PER_LEG_MASS,
     RIGHT,
     Body,
     Lander,
@@ -38,14 +36,20 @@ from evosearch.dynamics.lunar_lander.mechanism import (
     respond_at,
     with_speed,
 )
-from evosearch.dynamics.lunar_lander.motors import likely_stopped, run_motor, should_stop, spread
+from evosearch.dynamics.lunar_lander.motors import (
+    MIN_SPREAD,
+    likely_stopped,
+    run_motor,
+    should_stop,
+    spread,
+)
 from evosearch.dynamics.lunar_lander.plane import Point, perpendicular
 from evosearch.dynamics.maths import ONE, ZERO, Number, jit
 
-ROUND_ITERATIONS = np.float32(180 / 6)  # of Box2D's in each pass, if there is one round of six
-MANY_ROUNDS = 3  # two contacts on one leg are tightly coupled, and need more passes
+ITERATIONS = np.float32(180)  # Box2D's, which the passes here share out
+PASSES_PER_ROUND = np.float32(6)
+MANY_ROUNDS = 3  # two contacts on one leg are tightly coupled, and need more than one
 MAX_GUESSES = 3  # odd, so that a leg that keeps meeting its stop and leaving it ends there
-LOOSE_PASSES = 12
 
 
 class Load(NamedTuple):
@@ -59,29 +63,33 @@ class Load(NamedTuple):
 class Limb(NamedTuple):
     """One leg, as the solver sees it."""
 
+    leg: int
     rows: Rows
     driven: Speeds  # the response to a unit impulse from the motor
+    spread: Number
     stopped: bool
-    iterations: Number
+    iterations: Number  # of the motor, in each pass
 
 
-class Progress(NamedTuple):
+class Effort(NamedTuple):
+    """The impulses on one leg so far."""
+
     ground: Impulses
     motor: Number
     twist: Number  # what the last pass over the ground added about the leg's centre
 
 
+Solution = tuple[Speeds, Effort, Effort]
+
+
 @jit
-def _limb(body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility, iterations: Number) -> Limb:
-    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, ONE / iterations)
+def _limb(
+    hull: Body, body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility, passes: Number
+) -> Limb:
+    # The ground has one pass more than the motors: it comes first and last.
+    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, (passes + ONE) / ITERATIONS)
     driven = respond_at(m, leg, NOTHING, -outwards(leg), outwards(leg))
-    return Limb(rows, driven, stopped, iterations)
-
-
-@jit
-def _warm_start(limb: Limb, speeds: Speeds, load: Load) -> tuple[Speeds, Progress]:
-    speeds = accumulate(apply_impulses(limb.rows, speeds, load.ground), limb.driven, load.motor)
-    return speeds, Progress(load.ground, load.motor, ZERO)
+    return Limb(leg, rows, driven, spread(hull, body, leg), stopped, ITERATIONS / passes)
 
 
 @jit
@@ -90,35 +98,55 @@ def _rate(speeds: Speeds, leg: int) -> Number:
 
 
 @jit
-def _relax(limb: Limb, leg: int, speeds: Speeds, old: Progress) -> tuple[Speeds, Progress]:
-    held = limb.stopped | (old.ground[0].real + old.ground[1].real > ZERO)
-    # The motor comes next after the ground, and cancels the spin that it gave the leg.
-    motor = run_motor(
-        old.motor - outwards(leg) * old.twist, _rate(speeds, leg), held, limb.iterations
-    )
-    speeds = accumulate(speeds, limb.driven, motor - old.motor)
-    speeds, ground = relax_foot(limb.rows, leg, speeds, old.ground)
-    twist = (turning(limb.rows, ground) - turning(limb.rows, old.ground)).imag
-    return speeds, Progress(ground, motor, twist)
+def _motor(limb: Limb, speeds: Speeds, effort: Effort) -> Number:
+    rate = _rate(speeds, limb.leg)
+    if limb.spread <= MIN_SPREAD:  # A leg that will leave the stop rests on it until then.
+        rate = max(rate, ZERO)
+    held = limb.stopped | (effort.ground[0].real + effort.ground[1].real > ZERO)
+    # It also cancels the spin that the ground has just given the leg.
+    return run_motor(effort.motor - outwards(limb.leg) * effort.twist, rate, held, limb.iterations)
 
 
 @jit
-def _pass(
-    left: Limb, right: Limb, old: tuple[Speeds, Progress, Progress]
-) -> tuple[Speeds, Progress, Progress]:
-    speeds, on_left = _relax(left, LEFT, old[0], old[1])
-    speeds, on_right = _relax(right, RIGHT, speeds, old[2])
+def _press(limb: Limb, speeds: Speeds, old: Impulses, motor: Number) -> tuple[Speeds, Effort]:
+    speeds, ground = relax_foot(limb.rows, limb.leg, speeds, old)
+    twist = turning(limb.rows, (ground[0] - old[0], ground[1] - old[1])).imag
+    return speeds, Effort(ground, motor, twist)
+
+
+@jit
+def _first_pass(left: Limb, right: Limb, speeds: Speeds, old: tuple[Load, Load]) -> Solution:
+    """Start from the impulses of the step before."""
+    speeds = accumulate(accumulate(speeds, left.driven, old[0].motor), right.driven, old[1].motor)
+    speeds = apply_impulses(left.rows, speeds, old[0].ground)
+    speeds = apply_impulses(right.rows, speeds, old[1].ground)
+    speeds, on_left = _press(left, speeds, old[0].ground, old[0].motor)
+    speeds, on_right = _press(right, speeds, old[1].ground, old[1].motor)
     return speeds, on_left, on_right
 
 
 @jit
-def _load(
-    limb: Limb, leg: int, done: Progress, speeds: Speeds, momentum: Speeds, swing: Point
-) -> Load:
-    """Whatever the ground and the motor did not give the leg came from a stop."""
+def _pass(left: Limb, right: Limb, old: Solution) -> Solution:
+    speeds, on_left, on_right = old
+    left_motor, right_motor = _motor(left, speeds, on_left), _motor(right, speeds, on_right)
+    speeds = accumulate(speeds, left.driven, left_motor - on_left.motor)
+    speeds = accumulate(speeds, right.driven, right_motor - on_right.motor)
+    speeds, on_left = _press(left, speeds, on_left.ground, left_motor)
+    speeds, on_right = _press(right, speeds, on_right.ground, right_motor)
+    return speeds, on_left, on_right
+
+
+@jit
+def _conclude(
+    limb: Limb, effort: Effort, speeds: Speeds, momentum: Speeds, swing: Point
+) -> tuple[Load, bool]:
+    """The leg's load, and whether it should have been stopped."""
+    leg = limb.leg
     gain = leg_momentum(speeds.hinge, leg_spin(speeds, leg), swing) - leg_spin(momentum, leg)
-    from_hinge = outwards(leg) * (gain - turning(limb.rows, done.ground).real)
-    return Load(done.ground, done.motor, from_hinge - done.motor if limb.stopped else ZERO)
+    # Whatever the ground and the motor did not give the leg came from a stop.
+    rest = outwards(leg) * (gain - turning(limb.rows, effort.ground).real) - effort.motor
+    load = Load(effort.ground, effort.motor, rest if limb.stopped else ZERO)
+    return load, should_stop(limb.spread, limb.stopped, _rate(speeds, leg), rest)
 
 
 @jit
@@ -137,17 +165,15 @@ def solve_velocities(
     )
     momentum = momenta(lander, swings)
     rounds = MANY_ROUNDS if feet[0][1].active | feet[1][1].active else 1
-    iterations = ROUND_ITERATIONS / np.float32(rounds)
-    left_spread, right_spread = spread(hull, left, LEFT), spread(hull, right, RIGHT)
-    stopped = likely_stopped(left_spread, old[0].stop), likely_stopped(right_spread, old[1].stop)
+    passes = PASSES_PER_ROUND * np.float32(rounds)
+    left_stopped = likely_stopped(spread(hull, left, LEFT), old[0].stop)
+    right_stopped = likely_stopped(spread(hull, right, RIGHT), old[1].stop)
     guesses = 0
     while True:
-        m = mobility(swings, stopped[1], stopped[0])
-        left_limb = _limb(left, LEFT, feet[0], stopped[0], m, iterations)
-        right_limb = _limb(right, RIGHT, feet[1], stopped[1], m, iterations)
-        speeds, on_left = _warm_start(left_limb, respond(m, momentum), old[0])
-        speeds, on_right = _warm_start(right_limb, speeds, old[1])
-        solution = speeds, on_left, on_right
+        m = mobility(swings, right_stopped, left_stopped)
+        left_limb = _limb(hull, left, LEFT, feet[0], left_stopped, m, passes)
+        right_limb = _limb(hull, right, RIGHT, feet[1], right_stopped, m, passes)
+        solution = _first_pass(left_limb, right_limb, respond(m, momentum), old)
         for _ in range(rounds):
             # Written out: a loop that LLVM does not unroll would take the step out of SIMD.
             solution = _pass(left_limb, right_limb, solution)
@@ -157,16 +183,10 @@ def solve_velocities(
             solution = _pass(left_limb, right_limb, solution)
             solution = _pass(left_limb, right_limb, solution)
         speeds, on_left, on_right = solution
-        loads = (
-            _load(left_limb, LEFT, on_left, speeds, momentum, swings.left),
-            _load(right_limb, RIGHT, on_right, speeds, momentum, swings.right),
-        )
-        better = (
-            should_stop(left_spread, stopped[0], _rate(speeds, LEFT), loads[0].stop),
-            should_stop(right_spread, stopped[1], _rate(speeds, RIGHT), loads[1].stop),
-        )
-        is_right = (better[0] == stopped[0]) & (better[1] == stopped[1])
-        stopped, guesses = better, guesses + 1
+        left_load, left_stopped = _conclude(left_limb, on_left, speeds, momentum, swings.left)
+        right_load, right_stopped = _conclude(right_limb, on_right, speeds, momentum, swings.right)
+        is_right = (left_stopped == left_limb.stopped) & (right_stopped == right_limb.stopped)
+        guesses += 1
         if not thorough or is_right or guesses == MAX_GUESSES:
             break
 
@@ -175,16 +195,4 @@ def solve_velocities(
         with_speed(right, speeds.hinge, speeds.right, swings.right),
         with_speed(left, speeds.hinge, speeds.left, swings.left),
     )
-    return lander, loads, is_right
-
-
-@jit
-def stop_loose_leg(body: Body, foot: Foot) -> Body:
-    """The same solve for one leg with no hinge, as Box2D does it at the moment of an impact."""
-    per_mass = complex(PER_LEG_MASS, ZERO), complex(ZERO, PER_LEG_MASS)
-    m = Mobility(ZERO, ZERO, (ZERO, PER_LEG_INERTIA, ZERO), (NOTHING, NOTHING, NOTHING), per_mass)
-    rows = foot_rows(foot, body, RIGHT, NOTHING, m, ZERO)
-    speeds, impulses = Speeds(body.velocity, ZERO, body.spin, ZERO), (NOTHING, NOTHING)
-    for _ in range(LOOSE_PASSES if foot[1].active else 1):
-        speeds, impulses = relax_foot(rows, RIGHT, speeds, impulses)
-    return Body(body.centre, body.angle, speeds.hinge, speeds.right)
+    return lander, (left_load, right_load), is_right
