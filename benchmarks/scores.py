@@ -20,7 +20,7 @@ TASKS = {
     "pendulum": ("env=pendulum", -150, 5, 1000),
     "lunar_lander": ("env=lunar_lander", 280, 10, 200),
     "lunar_lander_continuous": ("env=lunar_lander_continuous", 282, 5, 200),
-    "swimmer": ("experiment=swimmer_best", 350, 3, 34),
+    "swimmer": ("env=swimmer", 350, 3, 34),
 }
 
 

@@ -67,6 +67,8 @@ class Training:
         """Returns the policy with the best validation return."""
         settings = self._settings
         normaliser, moments = yield from self._warm_up()
+        if self._start:  # a candidate too, so that a warm start never ends below where it began
+            yield from self._validate(*self._start)
 
         centres = []
         if settings.switchover > 0:
@@ -161,21 +163,20 @@ class Training:
 
             validation = None
             if meter.spent >= until or self._episodes.validation_is_due():
-                validation = yield from self._validate(lineage)
+                (favourite,) = strategy.favourites(1)
+                validation = yield from self._validate(favourite, lineage.normaliser)
+                lineage.validation_return = -math.inf if validation is None else validation
             progress = meter.progress(since, until)
             best, mean = float(scores.max()), float(scores.mean())
             self.curve.append(Point(meter.generations, meter.steps, phase, best, mean, validation))
             self._on_generation(self.curve[-1], min(meter.spent, 1))
 
-    def _validate(self, lineage: Lineage) -> Playing[float | None]:
-        (weights,) = lineage.strategy.favourites(1)
-        score = yield from self._episodes.validate(weights, lineage.normaliser)
+    def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float | None]:
+        score = yield from self._episodes.validate(weights, normaliser)
         if not math.isfinite(score):
-            lineage.validation_return = -math.inf
             return None
-        lineage.validation_return = score
         # A tie goes to the later policy, which has had longer to become robust.
         is_best = self._chosen is None or score >= self._chosen.validation_return
         if is_best or self._settings.validation.keep == "last":
-            self._chosen = Candidate(weights, lineage.normaliser, score)
+            self._chosen = Candidate(weights, normaliser, score)
         return score

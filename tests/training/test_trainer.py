@@ -127,9 +127,10 @@ def test_a_second_start_rescues_a_run_from_des_local_optimum():
     assert raced.validation_return > 1.5
 
 
-def test_a_warm_start_keeps_its_normaliser_and_starts_from_its_weights():
+@pytest.mark.parametrize("switchover", [0, 1])
+def test_a_warm_start_keeps_its_normaliser_and_never_ends_below_its_start(switchover):
     start = np.full(3, 0.5, np.float32), Normaliser(*np.full((2, 2), 3, np.float32))
-    _, chosen = train({"budget.generations": 1, "switchover": 1}, start=start)
+    _, chosen = train({"budget.generations": 3, "switchover": switchover}, start=start)
     assert chosen.normaliser is start[1]
     assert (chosen.weights == start[0]).all()
 
