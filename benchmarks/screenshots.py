@@ -20,10 +20,11 @@ from playwright.sync_api import Page, Route, sync_playwright
 EVOSEARCH = [sys.executable, "-m", "evosearch"]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = 120_000
-WINDOW = {"width": 1760, "height": 960}
+WINDOW = {"width": 1600, "height": 900}
 
 TRIAL_LINKS = ".ag-row a[href*='/runs/']"
 COMPARISON_AXES = ".parcoords .dimension"
+CLOSE_SIDE_PANEL = "[data-component-id='mlflow.assistant.chat_panel.close']"
 
 
 @contextmanager
@@ -70,7 +71,10 @@ def open_link(page: Page, link: str, selector: str) -> None:
 
 
 def save(page: Page, path: Path) -> None:
-    page.wait_for_timeout(1500)  # Charts fade in.
+    for button in page.locator(CLOSE_SIDE_PANEL).all():
+        button.click()
+    page.mouse.move(0, 0)
+    page.wait_for_timeout(3000)  # Charts take the room that the panel left.
     picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
     picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3).save(path, optimize=True)
     print(path)

@@ -62,7 +62,7 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
 def write_run_report(record: RunRecord, path: Path) -> None:
     result = result_of(record)
     with plotting.styled():
-        pictures = _training_pictures({"mean over seeds": result})
+        pictures = _training_pictures({record.env: result})
     _write(
         "run.html.jinja",
         path,

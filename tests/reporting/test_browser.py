@@ -31,8 +31,8 @@ def test_mlflow_and_the_report_show_the_trials_best_first(tmp_path):
         scores = {trial.run.run_id: trial.score for trial in study.trials}
 
         page.goto((study.run.folder() / "report.html").as_uri())
-        expect(page.locator("#verdict")).to_contain_text("95% interval")
-        expect(page.locator("#trials td.ref")).to_have_text([run_id[:8] for run_id in scores])
+        assert "95% interval" in page.inner_text("#verdict")
+        assert page.locator("#trials td.ref").all_inner_texts() == [run_id[:8] for run_id in scores]
         widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
         assert len(widths) >= 6
         assert all(widths)
@@ -50,4 +50,4 @@ def test_mlflow_and_the_report_show_the_trials_best_first(tmp_path):
             assert [scores[run_id] for run_id in ids] == sorted(scores.values(), reverse=True)
 
             browsing.open_link(page, comparison, browsing.COMPARISON_AXES)
-            expect(page.locator(browsing.COMPARISON_AXES, has_text="switchover")).to_be_visible()
+            page.locator(browsing.COMPARISON_AXES, has_text="switchover").wait_for()
