@@ -28,7 +28,7 @@ CLASSIC = {
 LANDER, LANDER_ID = "env=lunar_lander", "LunarLander-v3"
 IN_GYMNASIUM = "backend=gymnasium", "budget.steps=100000"
 TINY = "env=cartpole", "budget.steps=5000", "test.episodes=2", "validation.episodes=4"
-SHORT_FINAL = "search.finalists=1", "search.selection_repeats=1", "search.final_repeats=2"
+SHORT_FINAL = "search.finalists=1", "search.selection_repeats=2", "search.final_repeats=5"
 
 
 def run(command, folder=None, **variables):

@@ -19,11 +19,16 @@ Number = Any
 
 # Without fastmath, scalar and vector code round alike, and NaN is seen.
 # Without the runtime (`_nrt`), nothing allocates and nothing counts references.
-_OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": False,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 
 def njit(function: Callable[..., Any], **options: Any) -> Any:
-    return numba.njit(**_OPTIONS | {"no_cfunc_wrapper": True} | options)(function)
+    return numba.njit(**_OPTIONS | options)(function)
 
 
 class Jitted:
