@@ -12,6 +12,7 @@ from evosearch.dynamics.maths import ONE, Number, fma, jit
 from evosearch.dynamics.task import Vector
 
 PIXEL = 1 / 30  # m: Gymnasium gives its dimensions in pixels
+WORLD_HALF_WIDTH, WORLD_HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m
 TIME_STEP = np.float32(1 / 50)  # s
 
 HULL_MASS = np.float32(4.8166666)  # kg
@@ -41,7 +42,7 @@ IMPULSES = 10  # the last normal and friction impulses at two contacts, to start
 (
     REST_TIME,  # s for which every body has been still
     CRASHED,
-    HULL_GAP,  # m from the hull to the ground after the last step, or a lower bound when far
+    HULL_GAP,  # m from the hull to the ground after the last step
     FUEL,  # the cost of this step's action
     POTENTIAL,  # the shaping term after the last step
     WIND_PHASE,

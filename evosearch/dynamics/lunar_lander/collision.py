@@ -1,11 +1,10 @@
-"""The terrain, and where the bodies touch it, by Box2D's rules for an edge and a polygon."""
+"""Where the bodies touch the ground, by Box2D's rules for an edge and a polygon."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
-    HEIGHTS,
     HULL_CENTRE,
     LEG_HALF_HEIGHT,
     LEG_HALF_WIDTH,
@@ -13,23 +12,18 @@ from evosearch.dynamics.lunar_lander.bodies import (
     Body,
 )
 from evosearch.dynamics.lunar_lander.plane import (
+    NOTHING,
     Point,
     along,
     dot,
-    length,
     perpendicular,
     rotation,
     scale,
 )
+from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
 from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
-from evosearch.dynamics.task import Vector
 
-VERTICES = 11
-SEGMENT_WIDTH = np.float32(2)  # m
-LAST_SEGMENT = np.float32(VERTICES - 2)
 TOUCHING = np.float32(0.02)  # m: shapes this close are in contact
-LEG_REACH = np.float32(0.3)  # m from a leg's centre, beyond which it touches nothing
-HULL_REACH = np.float32(0.75)  # m, likewise
 # A leg's face must beat the ground's by this much to give a contact its normal.
 FACE_RATIO, FACE_MARGIN = np.float32(0.98), np.float32(0.001)
 
@@ -66,20 +60,10 @@ Foot = tuple[Contact, Contact]
 
 
 @jit
-def segment_at(x: Number) -> int:
-    index = x / SEGMENT_WIDTH
-    return np.int32(min(index, LAST_SEGMENT) if index > ZERO else ZERO)  # type: ignore[return-value]
-
-
-@jit
-def _edge(state: Vector, segment: int, body: Body) -> Edge:
-    back = rotation(body.angle).conjugate()
-    start = complex(np.float32(segment) * SEGMENT_WIDTH, state[HEIGHTS + segment])
-    span = complex(SEGMENT_WIDTH, state[HEIGHTS + segment + 1] - start.imag)
-    up = scale(perpendicular(span), ONE / length(span))
-    start -= body.centre
-    normal = up if dot(up, start) < ZERO else -up
-    return Edge(back * start, back * (start + span), back * normal)
+def _edge(segment: Segment, body: Body) -> Edge:
+    back, start = rotation(body.angle).conjugate(), segment.start - body.centre
+    normal = segment.up if dot(segment.up, start) < ZERO else -segment.up
+    return Edge(back * start, back * (start + segment.span), back * normal)
 
 
 @jit
@@ -106,9 +90,9 @@ def _leg_gaps(edge: Edge) -> tuple[Number, Number, Number]:
 
 
 @jit
-def leg_gap(state: Vector, segment: int, leg: Body) -> Number:
+def leg_gap(segment: Segment, leg: Body) -> Number:
     """The widest gap along any face's normal, which is negative when they overlap."""
-    ground, side, end = _leg_gaps(_edge(state, segment, leg))
+    ground, side, end = _leg_gaps(_edge(segment, leg))
     return max(ground, side, end)
 
 
@@ -127,18 +111,8 @@ def _hull_gap(edge: Edge) -> Number:
 
 
 @jit
-def hull_gap(state: Vector, hull: Body) -> Number:
-    first, last = (
-        segment_at(hull.centre.real - HULL_REACH),
-        segment_at(hull.centre.real + HULL_REACH),
-    )
-    return min(_hull_gap(_edge(state, first, hull)), _hull_gap(_edge(state, last, hull)))
-
-
-@jit
-def leg_segments(leg: Body) -> tuple[int, int]:
-    """The one or two segments that the leg can touch."""
-    return segment_at(leg.centre.real - LEG_REACH), segment_at(leg.centre.real + LEG_REACH)
+def hull_gap(ground: Ground, hull: Body) -> Number:
+    return min(_hull_gap(_edge(ground[0], hull)), _hull_gap(_edge(ground[1], hull)))
 
 
 @jit
@@ -154,10 +128,13 @@ def _trim(a: Point, b: Point, axis: Point, low: Number, high: Number) -> tuple[b
 
 
 @jit
-def _touch_segment(state: Vector, segment: int, leg: Body) -> Foot:
+def _touch_segment(segment: Segment, leg: Body) -> Foot:
     """Take the face with the widest gap, and trim the line that faces it to its width."""
-    edge = _edge(state, segment, leg)
+    edge = _edge(segment, leg)
     ground_gap, side_gap, end_gap = _leg_gaps(edge)
+    if max(ground_gap, side_gap, end_gap) > TOUCHING:
+        apart = Contact(False, False, NOTHING, ZERO, NOTHING)
+        return apart, apart
     on_leg_face = max(side_gap, end_gap) > FACE_RATIO * ground_gap + FACE_MARGIN
     if on_leg_face:
         a, b = edge.start, edge.end
@@ -179,7 +156,6 @@ def _touch_segment(state: Vector, segment: int, leg: Body) -> Foot:
         low, high = min(at_start, at_end), max(at_start, at_end)
 
     near, a, b = _trim(a, b, axis, low, high)
-    near &= max(ground_gap, side_gap, end_gap) <= TOUCHING
     a, b = (a, b) if dot(normal, a) <= dot(normal, b) else (b, a)
     a_touches = near & (dot(normal, a) - offset <= TOUCHING)
     b_touches = near & (dot(normal, b) - offset <= TOUCHING)
@@ -197,16 +173,13 @@ def _touch_segment(state: Vector, segment: int, leg: Body) -> Foot:
 
 
 @jit
-def touch(state: Vector, leg: Body) -> tuple[Foot, int]:
-    """A leg's contacts (on two segments, the deepest of each), and a bit for each segment."""
-    first, last = leg_segments(leg)
-    on_first, on_last = _touch_segment(state, first, leg), _touch_segment(state, last, leg)
-    segments = np.int32(on_first[0].active << first | on_last[0].active << last)
-    if on_first[0].active & on_last[0].active & (first != last):
-        foot = on_first[0], on_last[0]
-    else:
-        foot = on_first if on_first[0].active else on_last
-    return foot, segments  # type: ignore[return-value]
+def touch(ground: Ground, leg: Body) -> tuple[Foot, Number]:
+    """A leg's contacts (on two segments, the deepest of each), and the set of those segments."""
+    on_left, on_right = _touch_segment(ground[0], leg), _touch_segment(ground[1], leg)
+    segments = np.int32(on_left[0].active * ground[0].bit + on_right[0].active * ground[1].bit)
+    if on_left[0].active & on_right[0].active:
+        return (on_left[0], on_right[0]), segments
+    return on_left if on_left[0].active else on_right, segments
 
 
 @jit

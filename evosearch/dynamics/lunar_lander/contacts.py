@@ -20,14 +20,21 @@ from evosearch.dynamics.lunar_lander.mechanism import (
     leg_spin,
     respond_at,
 )
-from evosearch.dynamics.lunar_lander.plane import Point, along, cross, dot, perpendicular, scale
+from evosearch.dynamics.lunar_lander.plane import (
+    NOTHING,
+    Point,
+    along,
+    cross,
+    dot,
+    perpendicular,
+    scale,
+)
 from evosearch.dynamics.maths import HALF, ONE, TWO, ZERO, Number, clip, fma, jit
 
 FRICTION = np.float32(np.sqrt(0.1 * 0.2))
 JAMMED = np.float32(1e-6)  # 1/kg: a floor for the response of a foot that friction wedges
 LOOSE_PASSES = 12
 THREE = np.float32(3)
-NOTHING = np.complex64(0)
 
 Impulses = tuple[Point, Point]
 """At each contact of a foot."""

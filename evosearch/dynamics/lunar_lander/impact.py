@@ -14,12 +14,12 @@ from evosearch.dynamics.lunar_lander.bodies import (
 from evosearch.dynamics.lunar_lander.collision import (
     TOUCHING,
     leg_gap,
-    leg_segments,
     touch,
 )
 from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
 from evosearch.dynamics.lunar_lander.plane import along
 from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
+from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with
 from evosearch.dynamics.task import Vector
 
@@ -40,15 +40,14 @@ def update_flag(state: Vector, leg: int, segments: int) -> None:
 
 
 @jit
-def _hits(start_gap: Number, end_gap: Number) -> Number:
+def _hits(segment: Segment, start: Body, end: Body) -> Number:
+    start_gap, end_gap = leg_gap(segment, start), leg_gap(segment, end)
     return (start_gap > ZERO) & ((start_gap < ARRIVED_GAP) | (end_gap < IMPACT_GAP))
 
 
 @jit
-def hits_ground(state: Vector, start: Body, end: Body) -> Number:
-    first, last = leg_segments(end)
-    on_first = _hits(leg_gap(state, first, start), leg_gap(state, first, end))
-    return on_first | _hits(leg_gap(state, last, start), leg_gap(state, last, end))
+def hits_ground(ground: Ground, start: Body, end: Body) -> Number:
+    return _hits(ground[0], start, end) | _hits(ground[1], start, end)
 
 
 @jit
@@ -58,11 +57,11 @@ def _between(start: Body, end: Body, share: Number) -> Body:
 
 
 @jit
-def _moment_of_impact(state: Vector, segment: int, start: Body, end: Body) -> Number:
+def _moment_of_impact(segment: Segment, start: Body, end: Body) -> Number:
     """As a share of the way from `start` to `end`: one if there is none."""
-    early, early_gap = ZERO, leg_gap(state, segment, start)
-    late, late_gap = ONE, leg_gap(state, segment, end)
-    if not _hits(early_gap, late_gap):
+    early, early_gap = ZERO, leg_gap(segment, start)
+    late, late_gap = ONE, leg_gap(segment, end)
+    if not _hits(segment, start, end):
         return ONE
     if early_gap < ARRIVED_GAP:
         return ZERO
@@ -70,7 +69,7 @@ def _moment_of_impact(state: Vector, segment: int, start: Body, end: Body) -> Nu
     for attempt in range(MAX_ROOT_STEPS):
         share = (SMALLEST_GAP - early_gap) / (late_gap - early_gap) if attempt % 2 else HALF
         moment = early + (late - early) * share
-        gap = leg_gap(state, segment, _between(start, end, moment))
+        gap = leg_gap(segment, _between(start, end, moment))
         if abs(gap - SMALLEST_GAP) < TOLERANCE:
             return moment
         if gap > SMALLEST_GAP:
@@ -84,15 +83,15 @@ def _moment_of_impact(state: Vector, segment: int, start: Body, end: Body) -> Nu
 def replay_impacts(state: Vector, leg: int, start: Body) -> None:
     """Stop the leg, alone, wherever it met the ground between `start` and where it is now."""
     end, seconds = load_body(state, leg), TIME_STEP
+    ground = ground_near(state, start.centre)
     for _ in range(MAX_IMPACTS):
-        first, last = leg_segments(end)
         moment = ONE
-        for segment in range(first, last + 1):
-            moment = min(moment, _moment_of_impact(state, np.int32(segment), start, end))
+        for segment in ground:
+            moment = min(moment, _moment_of_impact(segment, start, end))
         if moment == ONE:
             break
         start = _between(start, end, moment)
-        foot, segments = touch(state, start)
+        foot, segments = touch(ground, start)
         if not segments:
             break
         update_flag(state, leg, segments)

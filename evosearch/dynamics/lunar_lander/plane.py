@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
+
 from evosearch.dynamics.maths import ONE, Number, fma, jit, sincos
 
 Point = Number
+NOTHING = np.complex64(0)
 
 
 @jit

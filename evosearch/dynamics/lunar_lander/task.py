@@ -17,7 +17,6 @@ from evosearch.dynamics.lunar_lander.bodies import (
     LEG_OUT,
     MOTOR,
     ON_GROUND,
-    PIXEL,
     POTENTIAL,
     REST_TIME,
     RIGHT,
@@ -25,6 +24,8 @@ from evosearch.dynamics.lunar_lander.bodies import (
     TIME_STEP,
     TURBULENCE_PHASE,
     WIND_PHASE,
+    WORLD_HALF_HEIGHT,
+    WORLD_HALF_WIDTH,
     X,
     hull_arm,
     leg_arm,
@@ -32,26 +33,21 @@ from evosearch.dynamics.lunar_lander.bodies import (
     outwards,
     store_point,
 )
-from evosearch.dynamics.lunar_lander.collision import VERTICES
 from evosearch.dynamics.lunar_lander.forces import GRAVITY, apply_weather, fire_engines, push_hull
 from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, SPREAD_AT_ZERO
 from evosearch.dynamics.lunar_lander.plane import cross, length, scale
+from evosearch.dynamics.lunar_lander.terrain import HEIGHT_DRAWS, PAD_HEIGHT, VERTICES, make_terrain
 from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with, uniform
 from evosearch.dynamics.task import Task, Vector
 from evosearch.errors import UserError
 
 STATE_SIZE = HEIGHTS + VERTICES
-HALF_WIDTH, HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m, of the world
-START_HEIGHT = 2 * HALF_HEIGHT  # m
-PAD_HEIGHT = HALF_HEIGHT / 2  # m
-PAD_FIRST, PAD_LAST = 3, 7  # the vertices that are level before smoothing
-SMOOTHING = np.float32(0.33)  # the weight of each of three neighbouring heights
+START_HEIGHT = 2 * WORLD_HALF_HEIGHT  # m
 MAX_KICK = 1000 * TIME_STEP  # N s
 PHASE_RANGE = np.float32(9999)  # steps
 SPIN_SCALE = 20 * TIME_STEP  # s
-# The draws of a reset, in Gymnasium's order.
-HEIGHT_DRAWS = VERTICES + 1
+# A reset's draws after the terrain's, in Gymnasium's order.
 KICK_X, KICK_Y, WIND_DRAW, TURBULENCE_DRAW, RESET_DRAWS = range(HEIGHT_DRAWS, HEIGHT_DRAWS + 5)
 
 FIRE_LEFT, FIRE_MAIN, FIRE_RIGHT = np.float32(1), np.float32(2), np.float32(3)
@@ -63,10 +59,10 @@ def _sense(state: Vector) -> tuple[Number, ...]:
     hull = load_body(state, HULL)
     hinge = hull.centre - hull_arm(hull)
     return (
-        (hinge.real - HALF_WIDTH) / HALF_WIDTH,
-        (hinge.imag - (PAD_HEIGHT + LEG_DOWN)) / HALF_HEIGHT,
-        hull.velocity.real * (HALF_WIDTH * TIME_STEP),
-        hull.velocity.imag * (HALF_HEIGHT * TIME_STEP),
+        (hinge.real - WORLD_HALF_WIDTH) / WORLD_HALF_WIDTH,
+        (hinge.imag - (PAD_HEIGHT + LEG_DOWN)) / WORLD_HALF_HEIGHT,
+        hull.velocity.real * (WORLD_HALF_WIDTH * TIME_STEP),
+        hull.velocity.imag * (WORLD_HALF_HEIGHT * TIME_STEP),
         hull.angle,
         hull.spin * SPIN_SCALE,
         state[RIGHT + ON_GROUND],
@@ -121,11 +117,6 @@ def step(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> tu
 
 
 @jit
-def _rough_height(draws: Vector, vertex: int) -> Number:
-    return PAD_HEIGHT if PAD_FIRST <= vertex <= PAD_LAST else HALF_HEIGHT * draws[vertex]
-
-
-@jit
 def _phase(draw: Number) -> Number:
     return np.floor(uniform(draw, -PHASE_RANGE, PHASE_RANGE))
 
@@ -134,17 +125,14 @@ def _phase(draw: Number) -> Number:
 def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
     for field in range(HEIGHTS):
         state[field] = ZERO
-    before = _rough_height(draws, HEIGHT_DRAWS - 1)
-    for vertex in range(VERTICES):
-        here = _rough_height(draws, vertex)
-        state[HEIGHTS + vertex] = SMOOTHING * (before + here + _rough_height(draws, vertex + 1))
-        before = here
-
-    store_point(state, HULL + X, complex(HALF_WIDTH, START_HEIGHT + HULL_CENTRE))
-    state[HULL_GAP] = HALF_HEIGHT
+    make_terrain(state, draws)
+    store_point(state, HULL + X, complex(WORLD_HALF_WIDTH, START_HEIGHT + HULL_CENTRE))
+    state[HULL_GAP] = WORLD_HALF_HEIGHT
     # The legs start off their hinges, and the first step snaps them on.
     for leg in (RIGHT, LEFT):
-        store_point(state, leg + X, complex(HALF_WIDTH + outwards(leg) * LEG_OUT, START_HEIGHT))
+        store_point(
+            state, leg + X, complex(WORLD_HALF_WIDTH + outwards(leg) * LEG_OUT, START_HEIGHT)
+        )
         state[leg + ANGLE], state[leg + MOTOR] = -outwards(leg) * SPREAD_AT_ZERO, -MAX_IMPULSE
     kick_x = uniform(draws[KICK_X], -MAX_KICK, MAX_KICK)
     push_hull(state, complex(kick_x, uniform(draws[KICK_Y], -MAX_KICK, MAX_KICK)), ZERO)

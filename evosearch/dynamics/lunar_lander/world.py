@@ -31,6 +31,7 @@ from evosearch.dynamics.lunar_lander.impact import (
 from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
 from evosearch.dynamics.lunar_lander.plane import dot
 from evosearch.dynamics.lunar_lander.positions import correct_positions
+from evosearch.dynamics.lunar_lander.terrain import ground_near
 from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
 from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
 from evosearch.dynamics.task import Vector
@@ -82,8 +83,10 @@ def advance(state: Vector, thorough: bool) -> Number:
     When it is not enough the state is left as it was.
     """
     old = Lander(load_body(state, HULL), load_body(state, RIGHT), load_body(state, LEFT))
-    left_foot, left_segments = touch(state, old.left)
-    right_foot, right_segments = touch(state, old.right)
+    left_ground = ground_near(state, old.left.centre)
+    right_ground = ground_near(state, old.right.centre)
+    left_foot, left_segments = touch(left_ground, old.left)
+    right_foot, right_segments = touch(right_ground, old.right)
     simple = not (left_foot[1].active | right_foot[1].active)
     if not thorough:
         left_foot, right_foot = _on_one_point(left_foot), _on_one_point(right_foot)
@@ -96,9 +99,10 @@ def advance(state: Vector, thorough: bool) -> Number:
     (hull, right, left), loads, settled = solve_velocities(old, feet, loads, thorough)
     moved = Lander(coast(hull, TIME_STEP), coast(right, TIME_STEP), coast(left, TIME_STEP))
     (hull, right, left), corrected = correct_positions(moved, old, feet, thorough)
-    left_hits, right_hits = hits_ground(state, old.left, left), hits_ground(state, old.right, right)
-    gap = hull_gap(state, hull)
-    if not (thorough | (simple & settled & corrected & ~left_hits & ~right_hits)):
+    left_hits = hits_ground(left_ground, old.left, left)
+    right_hits = hits_ground(right_ground, old.right, right)
+    gap = hull_gap(ground_near(state, hull.centre), hull)
+    if not (thorough or (simple and settled and corrected and not (left_hits or right_hits))):
         return False
 
     store_body(state, HULL, hull)
