@@ -8,6 +8,7 @@ index is noted in the lane's FAULT row: raising would keep the task out of SIMD 
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from numba.core import types
@@ -33,6 +34,7 @@ def _point_at_the_lanes_first_row(manager: Any, vector: VectorType) -> Any:
     return models.PrimitiveModel(manager, vector, pointer)
 
 
+@cache  # Numba keeps every intrinsic for good.
 def view_of(vector: VectorType) -> Callable[..., Any]:
     """A compiled function: (scratch, lane) -> this vector of that lane."""
 
