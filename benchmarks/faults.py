@@ -1,6 +1,6 @@
 """Kills a search at random moments, resumes it each time, and checks that nothing was lost.
 
-python benchmarks/faults.py [--kills 100] [--trials 150] [--seed 0] [--workers 1]
+python benchmarks/faults.py [--kills 100] [--trials 30] [--seed 0] [--workers 1]
 
 Each start is a real `evosearch -m search=hybrid`, forked from a process that has the libraries
 loaded, so that the time goes into the search. With one worker, the result must also equal
@@ -32,6 +32,7 @@ TINY = (
     *("validation.episodes=4", "test.episodes=2", "search.retries=1000", f"search.name={NAME}"),
 )
 BLOWS = ("kill -9 all", "kill -9 parent", "kill -9 worker", "SIGTERM", "Ctrl-C")
+KILLS_PER_STUDY = 20  # enough to reach its final selection and its report
 PRELOADED = ["evosearch.studies.sweep", "evosearch.tracking.client", "evosearch.rollout.cpu"]
 FINISHED = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
@@ -129,13 +130,13 @@ def torture(root, kills, trials, seed, workers=1):
     unbroken = finish(root / "unbroken", trials, workers)
     while blows.total() < kills:
         folder = root / f"after-{blows.total()}-kills"
-        kept, process = {}, None
-        while blows.total() < kills:
+        kept, process, before = {}, None, blows.total()
+        while blows.total() < min(kills, before + KILLS_PER_STUDY):
             process = process or start(folder, trials, workers)
-            # Mostly once there is work under way, and sometimes while it starts.
-            if chance.random() < 0.7:
+            # First while the store is being made; then mostly once work is under way.
+            if blows.total() > before and chance.random() < 0.75:
                 _await_progress(folder, process)
-            process.join(chance.uniform(0, 1.5))
+            process.join(chance.uniform(0, 1.5 if blows.total() > before else 3))
             if process.exitcode is not None:
                 break
             children = _children(process)
@@ -171,7 +172,7 @@ def _children(process):
 def _await_progress(folder, process):
     """Until a worker has written a checkpoint, or a few seconds have passed."""
     since = time.time()
-    while process.is_alive() and time.time() - since < 4:
+    while process.is_alive() and time.time() - since < 3:
         with contextlib.suppress(FileNotFoundError):
             written = folder.glob("mlruns/studies/checkpoints/*")
             if any(path.stat().st_mtime > since for path in written):
@@ -181,7 +182,7 @@ def _await_progress(folder, process):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for option, default in {"kills": 100, "trials": 150, "seed": 0, "workers": 1}.items():
+    for option, default in {"kills": 100, "trials": 30, "seed": 0, "workers": 1}.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     root = Path(tempfile.mkdtemp(prefix="evosearch-faults-"))
     found = torture(root, **vars(parser.parse_args()))

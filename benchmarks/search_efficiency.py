@@ -1,6 +1,6 @@
 """The default search against random search without pruning, for the same env steps.
 
-python benchmarks/search_efficiency.py [--repeats 5] [--trials 40] [TASK=STEPS ...]
+python benchmarks/search_efficiency.py [--repeats 5] [--trials 30] [TASK=STEPS ...]
 
 Budgets are tight, so that the defaults are far from the ceiling. Random search runs `--trials`
 trials. The default search gets the steps that those took, and separately half of them. Every
@@ -21,7 +21,7 @@ from evosearch.studies import stages
 from evosearch.studies.search import run_search
 from evosearch.studies.tuning import Tuning
 
-TASKS = ("lunar_lander=400000", "pendulum=1000000")
+TASKS = ("lunar_lander=800000", "pendulum=1000000")
 COMMON = ("search=hybrid", "test.episodes=10", "validation.episodes=16")
 RANDOM, EQUAL, HALF = "random, no pruning", "default, equal steps", "default, half the steps"
 
@@ -102,7 +102,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=30)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for task in options.tasks:

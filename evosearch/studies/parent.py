@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 
 from evosearch.errors import UserError
 from evosearch.records import RunRecord
-from evosearch.studies import tags
 from evosearch.studies.identity import digest
 from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
@@ -41,10 +40,6 @@ def own_folder(store: Store, name: str) -> Iterator[Path]:
 @contextmanager
 def running(store: Store, parent: RunRecord) -> Iterator[None]:
     """Call with the folder owned. On success the caller finishes the run, with its metrics."""
-    for run in store.find(parent=parent.run_id, state="running"):
-        count = int(run.tags.get(tags.INTERRUPTIONS, 0)) + 1
-        reason = "Its process was killed."
-        store.finish(run.run_id, "killed", reason=reason, tags={tags.INTERRUPTIONS: count})
     try:
         with _termination_as_interrupt():
             store.reopen(parent.run_id)

@@ -20,7 +20,7 @@ from evosearch.studies.objectives import Scorer
 from evosearch.studies.pace import Pace
 from evosearch.studies.pool import Message, Pool
 from evosearch.studies.trials import FINISHED
-from evosearch.studies.worker import Beat, Done, Order
+from evosearch.studies.worker import BEGUN, Beat, Done, Order
 from evosearch.tracking.secrets import redact
 from evosearch.tracking.store import Store
 
@@ -84,8 +84,9 @@ class Runner:
         self._parent = parent
         self._retries = retries
         self._pool: Pool[_Unit] = Pool(cores, patience)
-        self._earlier = {run.tags[tags.JOB]: run for run in store.find(parent=parent.run_id)}
         self._checkpoints = store.files / "studies" / "checkpoints" / parent.run_id
+        self._mark_orphans()
+        self._earlier = {run.tags[tags.JOB]: run for run in store.find(parent=parent.run_id)}
         self._backlog: deque[Job] = deque()
         self._open: list[_Open] = []
         self._waiting: deque[_Unit] = deque()
@@ -127,6 +128,13 @@ class Runner:
     def close(self) -> None:
         self._pool.close()
 
+    def _mark_orphans(self) -> None:
+        """Runs that a killed sweep left. Only one that was really training may have caused it."""
+        for run in self._store.find(parent=self._parent.run_id, state="running"):
+            suspect = (self._checkpoints / run.run_id / BEGUN).exists()
+            count = {tags.INTERRUPTIONS: int(run.tags.get(tags.INTERRUPTIONS, 0)) + suspect}
+            self._store.finish(run.run_id, "killed", reason="Its process died.", tags=count)
+
     def _begin(self, job: Job) -> Outcome | None:
         earlier = self._earlier.pop(job.name, None)
         if earlier is None:
@@ -141,10 +149,11 @@ class Runner:
             )
         elif earlier.state == "failed" and job.role in _CHOOSING:
             return Outcome(job, "failed", reason=earlier.reason)
-        elif earlier.state in FINISHED and earlier.state != "failed":
+        elif earlier.state in ("complete", "pruned"):
             return Outcome(job, earlier.state, artifacts.read_result(earlier.folder()).repeats)
         else:
             run_id = earlier.run_id
+            (self._checkpoints / run_id / BEGUN).unlink(missing_ok=True)
             self._store.reopen(run_id)
         interruptions = int(earlier.tags.get(tags.INTERRUPTIONS, 0)) if earlier else 0
         opened = _Open(job, run_id, interruptions, resumed=earlier is not None)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from evosearch.errors import UserError
 from evosearch.records import RunRecord
 from evosearch.reporting import text
 from evosearch.reporting.progress import SweepDisplay
@@ -48,6 +49,8 @@ class Stages:
             self._select()
         self._display.update(stage="writing the report", seconds_left=0)
         study = read_study(self._store, self._plan.name)
+        if not study.selections:
+            raise UserError("The winning trial's run was deleted in MLflow. Restore it there.")
         publish(self._store, study)
         winner = study.selections[-1].winner
         metrics = {name: winner.metrics[name] for name in _PARENT_METRICS}

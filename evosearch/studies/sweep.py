@@ -1,5 +1,6 @@
 """What `-m` does: a grid without `search=`, and with it a study for each env and seed."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from evosearch.studies.search import run_plan
 from evosearch.tracking.store import Store
 
 _ONE_STUDY_EACH = ("env", "seed", "search")
+_NEEDLESS_QUOTES = re.compile(r"^(init|search\.\w+)='([\w./-]+)'$")  # added by `parse`
 
 
 def run_sweep(hydra: DictConfig, loader: ConfigLoader, arguments: Sequence[str]) -> None:
@@ -35,7 +37,9 @@ def run_sweep(hydra: DictConfig, loader: ConfigLoader, arguments: Sequence[str])
     base = Recipe.from_hydra(hydra, lines_of(o for o in overrides if not o.is_sweep_override()))
     if hydra.runtime.choices.get("search") or any(o.key_or_group == "search" for o in sweeps):
         plans = list(_plans(base, sweeps))  # all are checked before the first one starts
-        _run_studies(plans, started, ["-m", *arguments])
+        folders = [f"--config-dir={folder}" for folder in base.folders]
+        typed = [_NEEDLESS_QUOTES.sub(r"\1=\2", argument) for argument in arguments]
+        _run_studies(plans, started, [*folders, "-m", *typed])
     else:
         _run_grid(base, sweeps)
 

@@ -1,11 +1,8 @@
 """What runs in a worker process: one repeat after another. It knows neither MLflow nor Optuna."""
 
-import ctypes
 import faulthandler
 import logging
 import pickle
-import signal
-import sys
 import time
 import traceback
 from contextlib import suppress
@@ -23,9 +20,11 @@ from evosearch.results import Progress, Result
 from evosearch.rollout.processes import follow_parent
 from evosearch.settings.run import Settings
 
+BEGUN = "begun"
+"""A file among a run's checkpoints, there once a worker has started on it."""
+
 _BEAT_SECONDS = 0.5
 _TIMED_EPISODES = 4
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,6 @@ class _Stopwatch:
 
 def serve(connection: Connection, parent_pid: int) -> None:
     follow_parent(parent_pid)
-    if sys.platform == "linux":  # also reaches a worker that hangs in C, holding the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
     logging.getLogger(environments.__name__).disabled = True  # the parent gave these notices
     with suppress(EOFError, ConnectionError):
@@ -110,6 +107,9 @@ def _answer(order: bytes, stopwatch: _Stopwatch) -> bytes:
 
 
 def _train(order: Order, stopwatch: _Stopwatch) -> Done:
+    with suppress(OSError):  # a full disk is no fault of the trial
+        order.checkpoints.mkdir(parents=True, exist_ok=True)
+        (order.checkpoints / BEGUN).touch()
     environments.adopt(order.registration)
     result = experiment.run(
         order.settings,

@@ -15,6 +15,7 @@ from tiny_studies import SMALL_ENDING, TINY, plant
 from evosearch.errors import UserError
 from evosearch.studies import ledger, parent
 from evosearch.studies.reading import read_study
+from evosearch.studies.runner import Runner
 from evosearch.tracking.store import Store
 
 ROOT = Path(__file__).parents[2]
@@ -107,11 +108,13 @@ def _crash_after(patch, owner, method, count):
 
 
 def test_a_trial_that_keeps_taking_the_search_down_is_given_up(search, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
-        _crash_after(patch, Store, "start", 2)
-        search("search.trials=2", "search.retries=0")
-    fatal, sound = by_number(search("search.trials=2", "search.retries=0"))
-    assert (fatal.state, sound.state) == ("failed", "complete")
+    # Trial 0 is hit before any worker has it, which is not held against it; trial 1 in training.
+    for owner, method, count in [(Store, "start", 2), (Runner, "_advance", 4)]:
+        with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
+            _crash_after(patch, owner, method, count)
+            search("search.trials=2", "search.retries=0")
+    sound, fatal = by_number(search("search.trials=2", "search.retries=0"))
+    assert (sound.state, fatal.state) == ("complete", "failed")
     assert "interrupted" in fatal.run.reason
 
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from urllib.request import urlopen
 
+import optuna
 import pytest
 from tiny_studies import SMALL_ENDING, TINY, Dial
 
@@ -16,6 +17,7 @@ from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.reporting import report
 from evosearch.studies import pace, publish, stages, tuning
+from evosearch.studies.plan import make_plan
 from evosearch.studies.reading import read_study
 from evosearch.tracking.store import Store
 
@@ -141,9 +143,14 @@ def test_extending_keeps_trials_and_winner_and_selects_again_on_new_seeds(search
     with pytest.raises(UserError, match=r"nes.sigma: was 0\.\d+, now 0.77"):
         search("nes.sigma=0.77", **{"search.name": name})
 
-    heir = search("search.trials=5", "seed=1", "search.finalists=4", **{"search.from": name})
-    inherited = [trial.params for trial in heir.trials if trial.number > 2]
-    assert all(params in [trial.params for trial in second.trials] for params in inherited[:1])
+
+def test_a_search_from_another_queues_its_winner_and_best_trials(finished):
+    store, study = finished
+    recipe = Recipe(("search=hybrid", *TINY, f"search.from={study.name}", "l2_decay=0"))
+    queued = [wish.params for wish in make_plan(store, recipe).queue]
+    for trial in (study.selections[0].trial, *study.trials[:3]):
+        unpinned = {key: value for key, value in trial.params.items() if key != "l2_decay"}
+        assert unpinned in queued or trial.reference
 
 
 def test_a_pareto_search_of_an_env_from_a_notebook(search):
@@ -207,8 +214,6 @@ def test_a_password_in_the_storage_url_is_never_shown(search, store):
 
 
 def test_a_password_in_the_storage_url_is_never_stored(search, store, monkeypatch, capsys):
-    import optuna
-
     real, url = optuna.storages.get_storage, "postgresql://me:hunter2@127.0.0.1/db"
     monkeypatch.setattr(
         optuna.storages, "get_storage", lambda s: real("sqlite:///stand-in.db" if s == url else s)
