@@ -21,7 +21,6 @@ from evosearch.errors import UserError
 from evosearch.fingerprint import Fingerprint
 from evosearch.policies.imports import check_arguments, find, resolve, search_working_directory
 from evosearch.policies.spaces import Space, check_spaces
-from evosearch.seeds import _EPISODE_BITS
 from evosearch.settings.run import EnvSettings
 from evosearch.soundness import examine
 
@@ -29,7 +28,6 @@ Env = gymnasium.Env[Any, Any]
 
 STEP_CAP = 1000
 """The time limit of an env that has none."""
-_RESET_BITS = 29
 _ENGINES = {
     "gymnasium.envs.box2d": (
         "Box2D",
@@ -78,15 +76,6 @@ def forget_descriptions() -> None:
 def make_env(env: EnvSettings, render_mode: str | None = None) -> Env:
     """The env with its wrappers and a time limit. One that cannot render ignores `render_mode`."""
     return _complete(_create(env, render_mode), env)
-
-
-def reset_seed(episode_seed: int) -> int:
-    """An episode's seed in 31 bits, which `np.random.seed` and C libraries accept.
-
-    The bits that keep training, validation and test episodes apart stay on top.
-    """
-    episode_set = int(episode_seed) >> _EPISODE_BITS
-    return episode_set << _RESET_BITS | int(episode_seed) % (1 << _RESET_BITS)
 
 
 def time_limit(env: Env) -> int | None:

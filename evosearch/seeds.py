@@ -1,4 +1,4 @@
-"""Every random number follows from a seed and a purpose, never from the order of calls."""
+"""Every random number follows from a seed and a purpose, never from workers or timing."""
 
 import hashlib
 from enum import IntEnum
@@ -8,6 +8,7 @@ import numpy as np
 from evosearch.arrays import Integers
 
 _EPISODE_BITS = 60
+_RESET_BITS = 29
 
 
 class EpisodeSet(IntEnum):
@@ -28,7 +29,16 @@ def generator(seed: int, *purpose: str | int) -> np.random.Generator:
     return np.random.default_rng(derive(seed, *purpose))
 
 
-def episode_seeds(seed: int, episodes: EpisodeSet, count: int, *purpose: str | int) -> Integers:
-    """Seeds for `count` episodes. A larger count extends the same sequence."""
-    draws = generator(seed, episodes.name, *purpose).integers(1 << _EPISODE_BITS, size=count)
-    return draws | (episodes.value << _EPISODE_BITS)
+def episode_seeds(seed: int, episodes: EpisodeSet, count: int, skip: int = 0) -> Integers:
+    """The next `count` of a set's seeds. They are consecutive, so that none occurs twice."""
+    first = (episodes.value << _EPISODE_BITS) + derive(seed, episodes.name) + skip
+    return np.arange(first, first + count, dtype=np.int64)
+
+
+def reset_seed(episode_seed: int) -> int:
+    """An episode's seed in 31 bits, which `np.random.seed` and C libraries accept.
+
+    The bits that keep training, validation and test episodes apart stay on top.
+    """
+    episode_set = int(episode_seed) >> _EPISODE_BITS
+    return episode_set << _RESET_BITS | int(episode_seed) % (1 << _RESET_BITS)

@@ -13,11 +13,12 @@ import numpy as np
 from gymnasium.spaces import flatten
 from numpy.typing import NDArray
 
-from evosearch.environments import Env, make_env, reset_seed
+from evosearch.environments import Env, make_env
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.rollout.gymnasium_actors import make_actor
+from evosearch.seeds import reset_seed
 from evosearch.settings.run import EnvSettings
 
 Frame = NDArray[np.uint8]

@@ -9,12 +9,13 @@ from gymnasium.spaces import flatten
 from threadpoolctl import ThreadpoolController
 
 from evosearch.arrays import Floats
-from evosearch.environments import Env, make_env, reset_seed, time_limit, without_bookkeeping
+from evosearch.environments import Env, make_env, time_limit, without_bookkeeping
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments
 from evosearch.policies.spaces import SHAPED
 from evosearch.rollout.gymnasium_actors import make_actor
 from evosearch.rollout.request import Outcome, Request
+from evosearch.seeds import reset_seed
 from evosearch.settings.run import EnvSettings
 from evosearch.soundness import keeps_box2d_world
 

@@ -54,7 +54,7 @@ class MirroredRefiner(Refiner):
     def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
         super().__init__(settings, centre, l2_decay)
         self.pairs = (settings.population_size + 1) // 2
-        self.sigma = np.full_like(self.centre, settings.sigma)
+        self.sigma: float | Floats = settings.sigma
 
     def ask(self, rng: np.random.Generator) -> Floats:
         self.noise = rng.standard_normal((self.pairs, self.centre.size), np.float32)

@@ -1,7 +1,5 @@
 """Natural Evolution Strategies: mirrored pairs, centred ranks and Adam."""
 
-import numpy as np
-
 from evosearch.arrays import Doubles, Floats
 from evosearch.settings.algorithms import NESSettings
 from evosearch.strategies.adam import Adam
@@ -25,5 +23,4 @@ class NES(MirroredRefiner):
         self.adapt_sigma(ranks, progress)
 
     def adapt_sigma(self, ranks: Doubles, progress: float) -> None:
-        sigma = annealed(self.settings.sigma, self.settings.final_sigma_share, progress)
-        self.sigma = np.full_like(self.centre, sigma)
+        self.sigma = annealed(self.settings.sigma, self.settings.final_sigma_share, progress)

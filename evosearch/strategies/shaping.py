@@ -18,9 +18,9 @@ def finite(scores: Doubles) -> Doubles:
 def centred_ranks(scores: Doubles) -> Doubles:
     """From -0.5 for the worst to 0.5 for the best. Ties share their mean rank."""
     ordered = np.sort(scores)
-    first, past = (np.searchsorted(ordered, scores, side) for side in ("left", "right"))
-    ranks: Doubles = (first + past - 1) / 2
-    return ranks / (len(scores) - 1) - 0.5
+    first, past = ordered.searchsorted(scores, "left"), ordered.searchsorted(scores, "right")
+    ranks: Doubles = (first + past - len(scores)) / (2 * (len(scores) - 1))
+    return ranks
 
 
 def standardised(scores: Doubles) -> Doubles:

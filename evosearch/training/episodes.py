@@ -30,7 +30,7 @@ class Episodes:
         self._validation_seeds = episode_seeds(
             seed, EpisodeSet.VALIDATION, settings.validation.episodes
         )
-        self._requests = 0
+        self._seeds_used = 0
         self._validation_steps = 0
         self._validated_at = 0.0
 
@@ -44,19 +44,19 @@ class Episodes:
         measure: bool = False,
     ) -> Playing[tuple[Doubles, Moments | None]]:
         """Each member's mean return on fresh training episodes, which a group shares."""
-        count = (groups.max() + 1) * episodes
-        seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, self._requests)
+        count = (int(groups.max()) + 1) * episodes
+        seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, skip=self._seeds_used)
         outcome = yield Request(
             members,
-            np.repeat(np.arange(len(members)), episodes),
+            np.arange(len(members)).repeat(episodes),
             seeds.reshape(-1, episodes)[groups].ravel(),
             normaliser,
             self._max_train_steps,
             measure,
         )
-        self._requests += 1
+        self._seeds_used += count
         self.meter.steps += int(outcome.lengths.sum())
-        return finite(outcome.returns.reshape(-1, episodes).mean(axis=1)), outcome.moments
+        return finite(outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes), outcome.moments
 
     def validation_is_due(self) -> bool:
         return (

@@ -144,9 +144,10 @@ class Training:
         """Whole generations, at least one, until that share of the budget is spent."""
         strategy, meter = lineage.strategy, self.meter
         episodes = (self._settings.de if phase == "de" else self._settings.nes).episodes
+        rng = generator(self.seed, phase, meter.generations)
         since, progress = meter.spent, 0.0
         while progress < 1:
-            members = strategy.ask(generator(self.seed, phase, meter.generations))
+            members = strategy.ask(rng)
             measure = lineage.moments is not None and meter.generations % _MEASURE_EVERY == 0
             scores, moments = yield from self._episodes.score(
                 members,
@@ -167,7 +168,7 @@ class Training:
                 validation = yield from self._validate(favourite, lineage.normaliser)
                 lineage.validation_return = -math.inf if validation is None else validation
             progress = meter.progress(since, until)
-            best, mean = float(scores.max()), float(scores.mean())
+            best, mean = float(scores.max()), float(scores.sum()) / len(scores)
             self.curve.append(Point(meter.generations, meter.steps, phase, best, mean, validation))
             self._on_generation(self.curve[-1], min(meter.spent, 1))
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from own_examples import GlobalSeeder, Sampler, settings_for
 
-from evosearch.environments import STEP_CAP, describe, make_env, reset_seed
+from evosearch.environments import STEP_CAP, describe, make_env
 from evosearch.errors import UserError
-from evosearch.seeds import EpisodeSet, episode_seeds
+from evosearch.seeds import EpisodeSet, episode_seeds, reset_seed
 
 CLIP = {"_target_": "gymnasium.wrappers.ClipReward", "min_reward": 0, "max_reward": 0.25}
 

@@ -13,7 +13,7 @@ import pytest
 from gymnasium import spaces
 from own_examples import Failing, GlobalSeeder, Sampler, settings_for
 
-from evosearch.environments import make_env, reset_seed
+from evosearch.environments import make_env
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
@@ -21,7 +21,7 @@ from evosearch.policies.torch_policy import to_module
 from evosearch.rollout.gymnasium import GymnasiumDriver
 from evosearch.rollout.gymnasium_actors import batch_limit
 from evosearch.rollout.request import Request
-from evosearch.seeds import EpisodeSet, episode_seeds
+from evosearch.seeds import EpisodeSet, episode_seeds, reset_seed
 
 TORQUES = spaces.Box(-2, 2, (2,))
 NESTED = spaces.Dict({"a": spaces.Discrete(3, start=1), "b": spaces.Tuple([TORQUES, TORQUES])})
