@@ -67,11 +67,9 @@ class MirroredRefiner(Refiner):
     def slope(self, utilities: Doubles) -> Floats:
         """The mean of `utility * noise`: the direction in which the centre improves."""
         plus, minus = utilities.astype(np.float32).reshape(2, -1)
-        slope: Floats = (plus - minus) @ self.noise / len(utilities)
-        return slope
+        return np.asarray((plus - minus) @ self.noise / len(utilities), np.float32)
 
     def spread_slope(self, utilities: Doubles) -> Floats:
         """The mean of `utility * (noise^2 - 1)`: where a wider sigma would do better."""
         plus, minus = utilities.astype(np.float32).reshape(2, -1)
-        slope: Floats = (plus + minus) @ (self.noise**2 - 1) / len(utilities)
-        return slope
+        return np.asarray((plus + minus) @ (self.noise**2 - 1) / len(utilities), np.float32)
