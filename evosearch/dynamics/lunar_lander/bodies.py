@@ -31,13 +31,15 @@ PER_LEG_MASS, PER_LEG_INERTIA = 1 / LEG_MASS, 1 / LEG_INERTIA
 
 # Where each body starts in the state. The right leg is the first in Gymnasium's observation.
 # NumPy integers, because Numba compiles a function again for each Python integer it is given.
-HULL, RIGHT, LEFT = np.array([0, 6, 20])
+HULL, RIGHT, LEFT = np.array([0, 6, 23])
 # The fields of every body, and then of a leg alone.
 X, Y, ANGLE, VELOCITY, SPIN = 0, 1, 2, 3, 5
 ON_GROUND = 6  # the observed flag
 SEGMENTS = 7  # one bit for each terrain segment that it touches
-MOTOR, STOP = 8, 9  # the last angular impulses from its motor and from a stop
-IMPULSES = 10  # the last normal and friction impulses at two contacts, to start the solver from
+SENIOR = 8  # the bit of the segment that it has been near the longest
+MOTOR, STOP = 9, 10  # the last angular impulses from its motor and from a stop
+FEATURES = 11  # what touched at each of its two last contacts
+IMPULSES = 13  # and their normal and friction impulses
 # The rest of the state.
 (
     REST_TIME,  # s for which every body has been still
@@ -48,7 +50,7 @@ IMPULSES = 10  # the last normal and friction impulses at two contacts, to start
     WIND_PHASE,
     TURBULENCE_PHASE,
     HEIGHTS,  # of the terrain's vertices
-) = range(34, 42)
+) = range(40, 48)
 
 
 class Body(NamedTuple):

@@ -21,7 +21,7 @@ from evosearch.dynamics.lunar_lander.plane import (
     scale,
 )
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
-from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, jit
 
 TOUCHING = np.float32(0.02)  # m: shapes this close are in contact
 # A leg's face must beat the ground's by this much to give a contact its normal.
@@ -53,6 +53,7 @@ class Contact(NamedTuple):
     normal: Point
     offset: Number
     point: Point
+    feature: Number  # names the segment and the corner, to know the contact in the next step
 
 
 Foot = tuple[Contact, Contact]
@@ -133,7 +134,7 @@ def _touch_segment(segment: Segment, leg: Body) -> Foot:
     edge = _edge(segment, leg)
     ground_gap, side_gap, end_gap = _leg_gaps(edge)
     if max(ground_gap, side_gap, end_gap) > TOUCHING:
-        apart = Contact(False, False, NOTHING, ZERO, NOTHING)
+        apart = Contact(False, False, NOTHING, ZERO, NOTHING, ZERO)
         return apart, apart
     on_leg_face = max(side_gap, end_gap) > FACE_RATIO * ground_gap + FACE_MARGIN
     if on_leg_face:
@@ -155,8 +156,13 @@ def _touch_segment(segment: Segment, leg: Body) -> Foot:
         at_start, at_end = dot(axis, edge.start), dot(axis, edge.end)
         low, high = min(at_start, at_end), max(at_start, at_end)
 
+    bit = np.float32(segment.bit)
+    # The sum of a corner's coordinates is its own, and is too small to reach another bit.
+    a_feature = -bit if on_leg_face else bit + a.real + a.imag
+    b_feature = -bit - HALF if on_leg_face else bit + b.real + b.imag
     near, a, b = _trim(a, b, axis, low, high)
-    a, b = (a, b) if dot(normal, a) <= dot(normal, b) else (b, a)
+    if dot(normal, b) < dot(normal, a):
+        a, b, a_feature, b_feature = b, a, b_feature, a_feature
     a_touches = near & (dot(normal, a) - offset <= TOUCHING)
     b_touches = near & (dot(normal, b) - offset <= TOUCHING)
 
@@ -167,8 +173,8 @@ def _touch_segment(segment: Segment, leg: Body) -> Foot:
         normal = turn * normal
         offset += dot(normal, leg.centre)
     return (
-        Contact(a_touches, on_leg_face, normal, offset, a),
-        Contact(b_touches, on_leg_face, normal, offset, b),
+        Contact(a_touches, on_leg_face, normal, offset, a, a_feature),
+        Contact(b_touches, on_leg_face, normal, offset, b, b_feature),
     )
 
 

@@ -51,6 +51,7 @@ class Row(NamedTuple):
     dragged: Speeds  # and to a unit of friction
     per_push: Point  # the change in the contact's speed that a pass expects of each
     per_drag: Point
+    lag: Number
 
 
 Rows = tuple[Row, Row]
@@ -81,7 +82,7 @@ def _row(contact: Contact, body: Body, leg: int, arm: Point, m: Mobility, lag: N
     k, g = per_push.real, alone_push.real
     weight = ONE - g * fma(THREE, g, k) / fma(THREE * g, fma(TWO, g, k), k * k)
     per_push, per_drag = along(alone_push, per_push, weight), along(alone_drag, per_drag, weight)
-    return Row(contact.active, normal, lever, own_lever, pushed, dragged, per_push, per_drag)
+    return Row(contact.active, normal, lever, own_lever, pushed, dragged, per_push, per_drag, lag)
 
 
 @jit
@@ -123,8 +124,29 @@ def _relax(row: Row, leg: int, speeds: Speeds, old: Point) -> tuple[Speeds, Poin
 
 
 @jit
+def _tilt(a: Row, b: Row, speeds: Speeds, leg: int) -> Number:
+    """How much faster one contact is opening than the other."""
+    return _contact_speed(a.normal - b.normal, a.lever - b.lever, speeds, leg).real
+
+
+@jit
+def _share(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Speeds, Impulses]:
+    """Move load between two contacts. Taking them in turn does it slowly, as they are so alike."""
+    a, b = rows
+    # The load takes its friction along.
+    load = old[0] + old[1]
+    moved = complex(ONE, load.imag / load.real if load.real > ZERO else ZERO)
+    response = apply_impulses(rows, Speeds(NOTHING, ZERO, ZERO, ZERO), (moved, -moved))
+    resistance = max(_tilt(a, b, response, leg), ZERO) + a.lag * PER_LEG_MASS + JAMMED
+    moved = scale(moved, clip(-_tilt(a, b, speeds, leg) / resistance, -old[0].real, old[1].real))
+    return apply_impulses(rows, speeds, (moved, -moved)), (old[0] + moved, old[1] - moved)
+
+
+@jit
 def relax_foot(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Speeds, Impulses]:
     """One pass over a foot's contacts."""
+    if rows[1].active:
+        speeds, old = _share(rows, leg, speeds, old)
     speeds, first = _relax(rows[0], leg, speeds, old[0])
     speeds, second = _relax(rows[1], leg, speeds, old[1])
     return speeds, (first, second)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
-    ON_GROUND,
-    SEGMENTS,
+    LEG_INERTIA,
+    MOTOR,
+    SPIN,
     TIME_STEP,
     Body,
     coast,
     load_body,
+    outwards,
     store_body,
 )
 from evosearch.dynamics.lunar_lander.collision import (
@@ -17,6 +19,7 @@ from evosearch.dynamics.lunar_lander.collision import (
     touch,
 )
 from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
+from evosearch.dynamics.lunar_lander.flags import update_flag
 from evosearch.dynamics.lunar_lander.plane import along
 from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
@@ -28,15 +31,6 @@ ARRIVED_GAP, IMPACT_GAP = SMALLEST_GAP + TOLERANCE, SMALLEST_GAP - TOLERANCE  # 
 LIFT_SHARE = np.float32(0.75)  # of the error, in one pass
 LIFTED_GAP = TOUCHING - np.float32(1.5) * SLOP  # m
 MAX_IMPACTS, MAX_ROOT_STEPS, MAX_LIFTS = 9, 12, 20
-
-
-@jit
-def update_flag(state: Vector, leg: int, segments: int) -> None:
-    """Gymnasium clears a flag when its leg leaves any segment, even if it touches another."""
-    before = np.int32(state[leg + SEGMENTS])
-    if segments != before:
-        state[leg + ON_GROUND] = ZERO if before & ~segments else ONE
-        state[leg + SEGMENTS] = segments
 
 
 @jit
@@ -94,7 +88,7 @@ def replay_impacts(state: Vector, leg: int, start: Body) -> None:
         foot, segments = touch(ground, start)
         if not segments:
             break
-        update_flag(state, leg, segments)
+        update_flag(state, leg, segments, np.int32(0))
         for _ in range(MAX_LIFTS):
             start, gap = lift_leg(start, foot, LIFT_SHARE)
             if gap >= LIFTED_GAP:
@@ -102,4 +96,6 @@ def replay_impacts(state: Vector, leg: int, start: Body) -> None:
         start = stop_loose_leg(start, foot)
         seconds *= ONE - moment
         end = coast(start, seconds)
+    # The motor's next iteration cancels the spin that the impacts gave.
+    state[leg + MOTOR] -= outwards(leg) * LEG_INERTIA * (end.spin - state[leg + SPIN])
     store_body(state, leg, end)

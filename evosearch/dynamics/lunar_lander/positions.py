@@ -81,7 +81,7 @@ def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body,
 
 @jit
 def correct_positions(
-    lander: Lander, old: Lander, feet: tuple[Foot, Foot], thorough: bool
+    lander: Lander, old: Lander, feet: tuple[Foot, Foot], thorough: np.bool_
 ) -> tuple[Lander, bool]:
     """Also says whether the errors were within tolerance. Like Box2D, it goes left, then right."""
     hull, right, left = lander

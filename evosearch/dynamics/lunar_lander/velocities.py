@@ -43,10 +43,11 @@ from evosearch.dynamics.lunar_lander.motors import (
     spread,
 )
 from evosearch.dynamics.lunar_lander.plane import NOTHING, Point, perpendicular
-from evosearch.dynamics.maths import ZERO, Number, jit
+from evosearch.dynamics.maths import ONE, ZERO, Number, jit
 
-# Box2D's 180 iterations are shared among six passes over the motors and seven over the ground.
-MOTOR_ITERATIONS, GROUND_LAG = np.float32(180 / 6), np.float32(7 / 180)
+ITERATIONS = np.float32(180)  # Box2D's, which the passes here share out
+PASSES_PER_ROUND = np.float32(6)
+MANY_ROUNDS = 3  # two contacts on one leg are tightly coupled, and need more than one
 MAX_GUESSES = 3  # odd, so that a leg that keeps meeting its stop and leaving it ends there
 
 
@@ -66,6 +67,7 @@ class Limb(NamedTuple):
     driven: Speeds  # the response to a unit impulse from the motor
     spread: Number
     stopped: bool
+    iterations: Number  # of the motor, in each pass
 
 
 class Effort(NamedTuple):
@@ -80,10 +82,13 @@ Solution = tuple[Speeds, Effort, Effort]
 
 
 @jit
-def _limb(hull: Body, body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility) -> Limb:
-    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, GROUND_LAG)
+def _limb(
+    hull: Body, body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility, passes: Number
+) -> Limb:
+    # The ground has one pass more than the motors: it comes first and last.
+    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, (passes + ONE) / ITERATIONS)
     driven = respond_at(m, leg, NOTHING, -outwards(leg), outwards(leg))
-    return Limb(leg, rows, driven, spread(hull, body, leg), stopped)
+    return Limb(leg, rows, driven, spread(hull, body, leg), stopped, ITERATIONS / passes)
 
 
 @jit
@@ -98,7 +103,7 @@ def _motor(limb: Limb, speeds: Speeds, effort: Effort) -> Number:
         rate = max(rate, ZERO)
     held = limb.stopped | (effort.ground[0].real + effort.ground[1].real > ZERO)
     # It also cancels the spin that the ground has just given the leg.
-    return run_motor(effort.motor - outwards(limb.leg) * effort.twist, rate, held, MOTOR_ITERATIONS)
+    return run_motor(effort.motor - outwards(limb.leg) * effort.twist, rate, held, limb.iterations)
 
 
 @jit
@@ -145,7 +150,7 @@ def _conclude(
 
 @jit
 def solve_velocities(
-    lander: Lander, feet: tuple[Foot, Foot], old: tuple[Load, Load], thorough: bool
+    lander: Lander, feet: tuple[Foot, Foot], old: tuple[Load, Load], thorough: np.bool_
 ) -> tuple[Lander, tuple[Load, Load], bool]:
     """Guess which legs press on a stop, and solve the rest. If `thorough`, mend a wrong guess.
 
@@ -158,18 +163,21 @@ def solve_velocities(
         perpendicular(leg_arm(left, LEFT)),
     )
     momentum = momenta(lander, swings)
+    rounds = MANY_ROUNDS if feet[0][1].active | feet[1][1].active else 1
+    passes = PASSES_PER_ROUND * np.float32(rounds)
     left_stopped = likely_stopped(spread(hull, left, LEFT), old[0].stop)
     right_stopped = likely_stopped(spread(hull, right, RIGHT), old[1].stop)
     guesses = 0
     while True:
         m = mobility(swings, right_stopped, left_stopped)
-        left_limb = _limb(hull, left, LEFT, feet[0], left_stopped, m)
-        right_limb = _limb(hull, right, RIGHT, feet[1], right_stopped, m)
+        left_limb = _limb(hull, left, LEFT, feet[0], left_stopped, m, passes)
+        right_limb = _limb(hull, right, RIGHT, feet[1], right_stopped, m, passes)
         solution = _first_pass(left_limb, right_limb, respond(m, momentum), old)
-        # Written out: a loop that LLVM does not unroll would take the step out of SIMD.
-        solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
-        solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
-        solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
+        for _ in range(rounds):
+            # Written out: a loop that LLVM does not unroll would take the step out of SIMD.
+            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
+            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
+            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
         speeds, on_left, on_right = solution
         left_load, left_stopped = _conclude(left_limb, on_left, speeds, momentum, swings.left)
         right_load, right_stopped = _conclude(right_limb, on_right, speeds, momentum, swings.right)

@@ -4,6 +4,7 @@ import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
     CRASHED,
+    FEATURES,
     HULL,
     HULL_GAP,
     IMPULSES,
@@ -22,14 +23,14 @@ from evosearch.dynamics.lunar_lander.bodies import (
     store_point,
 )
 from evosearch.dynamics.lunar_lander.collision import TOUCHING, Contact, Foot, hull_gap, touch
+from evosearch.dynamics.lunar_lander.flags import senior_segment, update_flag
 from evosearch.dynamics.lunar_lander.impact import (
     IMPACT_GAP,
     hits_ground,
     replay_impacts,
-    update_flag,
 )
 from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
-from evosearch.dynamics.lunar_lander.plane import dot
+from evosearch.dynamics.lunar_lander.plane import NOTHING, Point, dot
 from evosearch.dynamics.lunar_lander.positions import correct_positions
 from evosearch.dynamics.lunar_lander.terrain import ground_near
 from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
@@ -53,29 +54,37 @@ def _is_still(body: Body) -> Number:
 def _on_one_point(foot: Foot) -> Foot:
     """Known at compile time to have no second contact, so no code is generated for one."""
     first = foot[0]
-    return first, Contact(False, first.on_leg_face, first.normal, first.offset, first.point)
+    return first, Contact(False, first.on_leg_face, first.normal, first.offset, first.point, ZERO)
 
 
 @jit
-def _last_load(state: Vector, leg: int, angle: Number) -> Load:
+def _last_impulse(state: Vector, leg: int, contact: Contact) -> Point:
+    first, second = load_point(state, leg + IMPULSES), load_point(state, leg + IMPULSES + 2)
+    if contact.feature == state[leg + FEATURES]:
+        return first
+    return second if contact.feature == state[leg + FEATURES + 1] else NOTHING
+
+
+@jit
+def _last_load(state: Vector, leg: int, foot: Foot, angle: Number) -> Load:
     motor, stop = state[leg + MOTOR], state[leg + STOP]
     if angle > MIN_SPREAD:  # The motor at once takes over what the inner stop gave.
         motor = clip(motor + stop, -MAX_IMPULSE, MAX_IMPULSE)
-    ground = load_point(state, leg + IMPULSES), load_point(state, leg + IMPULSES + 2)
+    ground = _last_impulse(state, leg, foot[0]), _last_impulse(state, leg, foot[1])
     return Load(ground, motor, stop)
 
 
 @jit
-def _store_leg(state: Vector, leg: int, body: Body, load: Load, segments: int) -> None:
+def _store_leg(state: Vector, leg: int, body: Body, foot: Foot, load: Load) -> None:
     store_body(state, leg, body)
     store_point(state, leg + IMPULSES, load.ground[0])
     store_point(state, leg + IMPULSES + 2, load.ground[1])
     state[leg + MOTOR], state[leg + STOP] = load.motor, load.stop
-    update_flag(state, leg, segments)
+    state[leg + FEATURES], state[leg + FEATURES + 1] = foot[0].feature, foot[1].feature
 
 
 @jit
-def advance(state: Vector, thorough: bool) -> Number:
+def advance(state: Vector, thorough: np.bool_) -> Number:
     """Take a step, and say whether it was taken.
 
     Unless `thorough`, every solver has one go, which leaves no loop and so runs in SIMD lanes.
@@ -93,8 +102,8 @@ def advance(state: Vector, thorough: bool) -> Number:
     feet = left_foot, right_foot
 
     loads = (
-        _last_load(state, LEFT, spread(old.hull, old.left, LEFT)),
-        _last_load(state, RIGHT, spread(old.hull, old.right, RIGHT)),
+        _last_load(state, LEFT, left_foot, spread(old.hull, old.left, LEFT)),
+        _last_load(state, RIGHT, right_foot, spread(old.hull, old.right, RIGHT)),
     )
     (hull, right, left), loads, settled = solve_velocities(old, feet, loads, thorough)
     moved = Lander(coast(hull, TIME_STEP), coast(right, TIME_STEP), coast(left, TIME_STEP))
@@ -106,8 +115,10 @@ def advance(state: Vector, thorough: bool) -> Number:
         return False
 
     store_body(state, HULL, hull)
-    _store_leg(state, RIGHT, right, loads[1], right_segments)
-    _store_leg(state, LEFT, left, loads[0], left_segments)
+    _store_leg(state, RIGHT, right, right_foot, loads[1])
+    _store_leg(state, LEFT, left, left_foot, loads[0])
+    update_flag(state, RIGHT, right_segments, senior_segment(state, RIGHT, right_ground, old.right))
+    update_flag(state, LEFT, left_segments, senior_segment(state, LEFT, left_ground, old.left))
     # A touch is noticed when the next step starts, but an impact at once.
     state[CRASHED] = ONE if (state[HULL_GAP] <= TOUCHING) | (gap < IMPACT_GAP) else ZERO
     state[HULL_GAP] = gap
