@@ -13,11 +13,9 @@ from evosearch.errors import UserError
 from evosearch.policies.imports import search_working_directory
 from evosearch.policies.network import Network
 from evosearch.rollout.gymnasium_player import Player
-from evosearch.rollout.processes import follow_parent
+from evosearch.rollout.processes import ONE_THREAD, follow_parent
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.run import EnvSettings
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _recipe = b""
 _player: Player | None = None
@@ -34,7 +32,7 @@ class Workers:
             ) from error
         self._count = count
         self._pool = ProcessPoolExecutor(
-            count, initializer=_start, initargs=(os.getpid(), recipe), env=_ONE_THREAD
+            count, initializer=_start, initargs=(os.getpid(), recipe), env=ONE_THREAD
         )
 
     def play(self, chunks: Sequence[Request]) -> list[Outcome]:

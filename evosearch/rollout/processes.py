@@ -7,6 +7,9 @@ import sys
 import threading
 import time
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""Environment variables to start a worker with."""
+
 _POLL_SECONDS = 0.2
 _SET_PARENT_DEATH_SIGNAL = 1
 

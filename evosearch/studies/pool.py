@@ -16,6 +16,7 @@ from loky.backend.utils import kill_process_tree
 
 from evosearch.errors import UserError
 from evosearch.own_code import own_code
+from evosearch.rollout.processes import ONE_THREAD
 from evosearch.studies.worker import Beat, Done, Failure, Order, serve
 
 Key = TypeVar("Key")
@@ -23,7 +24,6 @@ Message = Beat | Done | Failure
 
 _TICK_SECONDS = 0.25
 _GOODBYE_SECONDS = 3.0
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 
 
@@ -32,7 +32,7 @@ class _Worker:
         # Unlike multiprocessing's, loky's processes do not run the user's script again.
         context = get_context("loky")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, os.getpid()), env=_ONE_THREAD)
+        self.process = context.Process(target=serve, args=(theirs, os.getpid()), env=ONE_THREAD)
         self.process.start()
         theirs.close()
         self.heard = math.inf  # start-up is not hanging
