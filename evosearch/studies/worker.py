@@ -15,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from evosearch import environments, experiment
 from evosearch.errors import UserError
+from evosearch.policies.imports import search_working_directory
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results import Progress, Result
 from evosearch.rollout.processes import follow_parent
@@ -89,6 +90,7 @@ class _Stopwatch:
 def serve(connection: Connection, parent_pid: int) -> None:
     follow_parent(parent_pid)
     faulthandler.enable()
+    search_working_directory()  # an order may hold objects of the user's modules
     logging.getLogger(environments.__name__).disabled = True  # the parent gave these notices
     with suppress(EOFError, ConnectionError):
         while True:
