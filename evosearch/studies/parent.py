@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from evosearch.errors import UserError
 from evosearch.records import RunRecord
 from evosearch.studies.identity import digest
-from evosearch.tracking.errors import disk_errors
+from evosearch.tracking.errors import StoreError, disk_errors
 from evosearch.tracking.store import Store
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,9 @@ def running(store: Store, parent: RunRecord) -> Iterator[None]:
             store.reopen(parent.run_id)
             yield
     except BaseException as error:
-        failed = isinstance(error, Exception)
-        reason = str(error) if failed else "Interrupted. The same command resumes it."
+        interrupted = not isinstance(error, Exception)
+        failed = not (interrupted or isinstance(error, StoreError | OSError))
+        reason = "Interrupted. The same command resumes it." if interrupted else str(error)
         with suppress(UserError):  # the store may be what broke; the next start tidies up
             for run in store.find(parent=parent.run_id, state="running"):
                 store.finish(run.run_id, "killed", reason="Its sweep was stopped.")

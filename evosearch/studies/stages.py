@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from evosearch.errors import UserError
 from evosearch.records import RunRecord
 from evosearch.reporting import text
 from evosearch.reporting.progress import SweepDisplay
@@ -18,7 +17,7 @@ from evosearch.studies.reading import read_study
 from evosearch.studies.runner import Job, Runner
 from evosearch.studies.selection import Retraining, finished_count, select
 from evosearch.studies.tuning import Tuning
-from evosearch.tracking.store import Store
+from evosearch.tracking.store import Store, StoreError
 
 _SAFETY = 1.15  # finalists are better than the average trial, and their episodes often longer
 _PARENT_METRICS = ("validation/return", "test/return", "test/saved_return")
@@ -50,7 +49,10 @@ class Stages:
         self._display.update(stage="writing the report", seconds_left=0)
         study = read_study(self._store, self._plan.name)
         if not study.selections:
-            raise UserError("The winning trial's run was deleted in MLflow. Restore it there.")
+            raise StoreError(
+                "The winner is not in the store. If its trial was deleted in MLflow, restore it "
+                "there; if the disk is full, make room. Then run the same command again."
+            )
         publish(self._store, study)
         winner = study.selections[-1].winner
         metrics = {name: winner.metrics[name] for name in _PARENT_METRICS}

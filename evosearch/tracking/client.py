@@ -105,6 +105,9 @@ class Client:
         run_id = change.run_id
         with self.errors():
             run = self.mlflow.get_run(run_id)
+            has_ended = run.data.tags[fields.STATE] not in ("running", "killed")
+            if change.state == "killed" and has_ended:
+                return  # It only looked abandoned, while its real end waited in the outbox.
             if run.info.lifecycle_stage == "deleted":
                 self.mlflow.restore_run(run_id)
             if self._database:

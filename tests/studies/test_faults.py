@@ -13,10 +13,12 @@ import pytest
 from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.errors import UserError
+from evosearch.policies.imports import find
 from evosearch.studies import ledger, parent
 from evosearch.studies.reading import read_study
 from evosearch.studies.runner import Runner
-from evosearch.tracking.store import Store
+from evosearch.tracking.client import Client
+from evosearch.tracking.store import Store, StoreError
 
 ROOT = Path(__file__).parents[2]
 faults = runpy.run_path(str(ROOT / "benchmarks/faults.py"))
@@ -58,9 +60,32 @@ def test_a_killed_workers_trial_reruns_a_bounded_number_of_times(search, store):
 
 
 def test_first_trials_that_fail_alike_stop_the_search(search, store):
+    """The env is in a working directory that the process did not start in, as in a notebook."""
+    Path("local_dial.py").write_text("import tiny_studies\nclass Dial(tiny_studies.Dial): ...\n")
+    env = {"env.factory": find("local_dial:Dial", "env.factory")}
     with pytest.raises(UserError, match=r"failed alike\. RuntimeError: the dial came off"):
-        search("+env.kwargs.broken=true")
+        search("+env.kwargs.broken=true", **env)
     assert [run.state for run in store.find()] == ["failed"] * 4
+
+
+def test_a_trial_that_ends_as_the_database_fills_up_stays_complete(search, store, monkeypatch):
+    apply = Client.apply
+
+    def full(*_):
+        raise StoreError("database or disk is full")
+
+    def fill_up(self, change, files):
+        if change.state == "complete":
+            patch.setattr(Client, "apply", full)
+            patch.setattr(Client, "create_run", full)
+            full()
+        apply(self, change, files)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "apply", fill_up)
+        with pytest.raises(StoreError):
+            search("search.trials=2")
+    assert [run.state for run in store.find()] == ["killed", "complete"]
 
 
 class Crash(BaseException):
