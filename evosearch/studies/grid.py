@@ -1,7 +1,9 @@
 """A plain `-m` sweep: every point is an ordinary run, and all share one parent."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
+from typing import Any
 
 from evosearch import experiment, runs
 from evosearch.errors import UserError
@@ -37,12 +39,23 @@ def run_grid(points: Mapping[str, Settings]) -> tuple[RunRecord, list[RunRecord]
         if earlier and earlier[-1].state != "complete":
             parent = earlier[-1]
         else:
-            parent = store.get(store.start(jobs[0].settings, "grid", name, tags=labels))
+            run_id = store.start(jobs[0].settings, "grid", name, tags=labels, params=_swept(jobs))
+            parent = store.get(run_id)
         with running(store, parent):
             failures = _train(store, parent, jobs)
             reason = f"{failures} of {len(jobs)} runs failed." if failures else None
             store.finish(parent.run_id, "failed" if failures else "complete", reason=reason)
     return store.get(parent.run_id), store.find(parent=parent.run_id)
+
+
+def _swept(jobs: list[Job]) -> dict[str, list[Any]]:
+    """The values of each key on which the points differ."""
+    values: dict[str, list[Any]] = defaultdict(list)
+    for job in jobs:
+        for key, value in job.settings.flat().items():
+            if value not in values[key]:
+                values[key].append(value)
+    return {key: taken for key, taken in values.items() if len(taken) > 1}
 
 
 def _train(store: Store, parent: RunRecord, jobs: list[Job]) -> int:

@@ -15,6 +15,7 @@ def test_a_failed_point_fails_alone_and_the_same_command_retries_it(store, capsy
     (parent,) = store.find(role="grid")
     failed, *others = store.find(parent=parent.run_id)
     assert (parent.state, failed.name) == ("failed", "seed=0 switchover=0")
+    assert (parent.params["seed"], parent.params["repeats"]) == ("[0, 1]", "2")
     assert "SIGSEGV" in failed.reason
     assert [run.state for run in others] == ["complete"] * 3
 
