@@ -30,8 +30,12 @@ def check_format(version: int, subject: str) -> None:
 
 
 def write_inputs(settings: Settings, start: SavedPolicy | None, folder: Path) -> None:
-    """What a run starts from. `init` alone would not do: a file or a study's winner can change."""
     (folder / CONFIG).write_text(to_yaml(settings), encoding="utf-8")
+    write_start(start, folder)
+
+
+def write_start(start: SavedPolicy | None, folder: Path) -> None:
+    """`init` alone would not do: a file or a study's winner can change."""
     if start is not None:
         start.write(folder / START)
 

@@ -73,7 +73,7 @@ def plain_run(
     with _claim(store, command) as (checkpoints, run_id):
         if run_id:
             log.info("Resuming run %s from its checkpoints, on the %s back end.", run_id, backend)
-            store.reopen(run_id)
+            store.reopen(run_id, start)
         else:
             run_id = store.start(
                 settings,

@@ -154,7 +154,7 @@ class Runner:
         else:
             run_id = earlier.run_id
             (self._checkpoints / run_id / BEGUN).unlink(missing_ok=True)
-            self._store.reopen(run_id)
+            self._store.reopen(run_id, job.start)
         interruptions = int(earlier.tags.get(tags.INTERRUPTIONS, 0)) if earlier else 0
         opened = _Open(job, run_id, interruptions, resumed=earlier is not None)
         self._open.append(opened)

@@ -119,9 +119,12 @@ class Store:
         )
         return run_id
 
-    def reopen(self, run_id: str) -> None:
-        """Marks an interrupted run as running again."""
-        self._outbox.post(Change(_checked(run_id), "running"))
+    def reopen(self, run_id: str, start: SavedPolicy | None = None) -> None:
+        """Marks an interrupted run as running again. A warm start gives its policy once more, in
+        case a kill came right after the run was created."""
+        self._outbox.post(
+            Change(_checked(run_id), "running"), partial(artifacts.write_start, start)
+        )
 
     def finish(
         self,

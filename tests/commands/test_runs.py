@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -70,9 +71,13 @@ def test_a_live_twin_is_left_alone(store):
     assert len(store.find(state="complete")) == 2
 
 
-def test_a_warm_start_pins_its_origin(cli, store):
+def test_a_warm_start_pins_its_origin_even_if_stopped_as_its_run_is_made(cli, store, monkeypatch):
     origin = cli(*TRAIN).ref
-    warm = store.get(cli(*TRAIN, "seed=1", f"init={origin[:8]}").ref)
+    command = (*TRAIN, "seed=1", f"init={origin[:8]}")
+    with monkeypatch.context() as patch:
+        patch.setattr(artifacts, "write_inputs", Mock(side_effect=KeyboardInterrupt))
+        assert cli(*command).status == 128 + signal.SIGINT
+    warm = store.get(cli(*command).ref)
     first = artifacts.read_result(store.get(origin).folder()).policy
     assert warm.params["init"] == origin
     assert artifacts.read_start(warm.folder()).sha256 == first.sha256
