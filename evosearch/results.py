@@ -1,13 +1,20 @@
 """What a run produces, as plain data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
+
+from evosearch.arrays import Doubles
 from evosearch.policies.saved import SavedPolicy
 from evosearch.settings.run import Settings
 
 Phase = Literal["de", "nes"]
+Measure = Literal["train_best", "train_mean", "validation_return"]
+Series = tuple[Doubles, Doubles]
+"""Env steps, and a value at each."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,12 @@ class Repeat:
     seconds: float
     validation_return: float
     test_return: float | None = None
+
+    def series(self, measure: Measure) -> Series:
+        """Of the generations that have this measure."""
+        table = np.array([(p.steps, getattr(p, measure)) for p in self.curve], float).reshape(-1, 2)
+        steps, values = table[np.isfinite(table[:, 1])].T
+        return steps, values
 
 
 @dataclass(frozen=True)
@@ -77,3 +90,15 @@ class Result:
     @property
     def seconds(self) -> float:
         return sum(repeat.seconds for repeat in self.repeats)
+
+
+def mean_series(series: Iterable[Series], most_points: int) -> Series:
+    """Repeats end their generations at different steps, so each is interpolated to the same."""
+    curves = [curve for curve in series if curve[0].size]
+    if not curves:
+        return np.empty(0), np.empty(0)
+    known = np.unique(np.concatenate([steps for steps, _ in curves]))
+    # Before a repeat's first point nothing is known of it; after its last, it keeps its level.
+    known = known[known >= max(steps[0] for steps, _ in curves)]
+    grid = known[np.linspace(0, known.size - 1, min(known.size, most_points)).round().astype(int)]
+    return grid, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)

@@ -4,39 +4,16 @@ from collections.abc import Mapping
 from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evosearch.arrays import Doubles
 from evosearch.intervals import mean_interval
 from evosearch.reporting import plotting
 from evosearch.reporting.verdict import is_bounded
-from evosearch.results import Repeat, Result
-
-Measure = Literal["train_best", "train_mean", "validation_return"]
+from evosearch.results import Measure, Result, mean_series
 
 _MOST_POINTS = 300
-
-
-def series(repeat: Repeat, measure: Measure) -> tuple[Doubles, Doubles]:
-    """Steps and values of the generations that have this measure."""
-    table = np.array([(p.steps, getattr(p, measure)) for p in repeat.curve], float).reshape(-1, 2)
-    steps, values = table[np.isfinite(table[:, 1])].T
-    return steps, values
-
-
-def mean_series(result: Result, measure: Measure) -> tuple[Doubles, Doubles]:
-    """Repeats are measured at different steps, so they are interpolated before averaging."""
-    curves = [curve for repeat in result.repeats if (curve := series(repeat, measure))[0].size]
-    if not curves:
-        return np.empty(0), np.empty(0)
-    grid = np.unique(np.concatenate([steps for steps, _ in curves]))
-    if grid.size > _MOST_POINTS:
-        grid = np.linspace(grid[0], grid[-1], _MOST_POINTS)
-    return grid, np.mean([np.interp(grid, *curve) for curve in curves], axis=0)
 
 
 def switchover_steps(result: Result) -> float | None:
@@ -54,7 +31,7 @@ def learning_curves(results: Mapping[str, Result]) -> Figure:
     figure, axes = plotting.new_figure()
     for (label, result), colour in zip(results.items(), cycle(plotting.PALETTE)):
         for repeat in result.repeats:
-            measured = series(repeat, "validation_return")
+            measured = repeat.series("validation_return")
             axes.plot(*measured, ".-", color=colour, alpha=0.3, lw=0.8, mew=0)
         _plot_mean(axes, result, "validation_return", label, colour)
     for result, colour in zip(results.values(), cycle(plotting.PALETTE)):
@@ -114,7 +91,7 @@ def write_figures(result: Result, folder: Path) -> None:
 def _plot_mean(
     axes: Axes, result: Result, measure: Measure, label: str, colour: str, width: float = 1.8
 ) -> None:
-    steps, values = mean_series(result, measure)
+    steps, values = mean_series((r.series(measure) for r in result.repeats), _MOST_POINTS)
     marker = "o" if steps.size == 1 else ""
     axes.plot(steps, values, marker=marker, color=colour, lw=width, label=label)
 

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evosearch.results import mean_series
 from evosearch.tracking.fields import as_key, as_text
-from evosearch.tracking.metrics import MAX_POINTS, mean_curve
+from evosearch.tracking.metrics import MAX_POINTS
 from evosearch.tracking.secrets import redact
 
 KEYS = st.text(max_size=300) | st.text("a./ [", max_size=6)
@@ -45,11 +46,8 @@ def test_other_text_is_left_alone(text):
 
 @given(st.lists(st.sets(st.integers(1, 10**9), max_size=200), min_size=1, max_size=4))
 def test_the_mean_of_lines_is_the_mean_line_wherever_they_were_sampled(grids):
-    curves = [
-        [(step, slope * step) for step in sorted(grid | {1, 10**9})]
-        for slope, grid in enumerate(grids)
-    ]
-    steps, values = np.array(mean_curve(curves)).T
+    sampled = [np.array(sorted(grid | {1, 10**9}), float) for grid in grids]
+    steps, values = mean_series(((at, slope * at) for slope, at in enumerate(sampled)), MAX_POINTS)
     assert len(steps) <= MAX_POINTS
     assert (steps[0], steps[-1]) == (1, 10**9)
     assert np.all(np.diff(steps) > 0)
