@@ -51,14 +51,21 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     `settings` are the config's `de`, `nes`, `l2_decay`, `switchover`, `seed` and `budget`, whose
     steps are calls of `f`: `maximize(f, x0, de={"name": "shade"}, budget={"steps": 5000})`.
     """
-    start = np.asarray(x0, np.float32)
+    if not callable(f):
+        raise UserError("maximize takes the function first, then x0.")
+    try:
+        start = np.asarray(x0, np.float32)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"x0 should be an array of numbers: {error}") from None
     if not start.size or not np.isfinite(start).all():
         raise UserError("x0 should hold at least one number, and only finite ones.")
     values = flatten(settings)
     if unknown := [key for key in values if key.partition(".")[0] not in _SECTIONS]:
         raise UserError(f"maximize has no setting {unknown[0]}. It takes {', '.join(_SECTIONS)}.")
-    groups = {group: values[key] for group in ("de", "nes") if (key := f"{group}.name") in values}
-    return _Climb(f, start, Recipe(values=_DEFAULTS | groups | values).settings()).run()
+    for group in ("de", "nes"):
+        if f"{group}.name" in values:
+            values[group] = values.pop(f"{group}.name")
+    return _Climb(f, start, Recipe(values=_DEFAULTS | values).settings()).run()
 
 
 class _Climb:
@@ -93,13 +100,19 @@ class _Climb:
             scores = self.score(members)
             self.meter.generations += 1
             progress = self.meter.progress(since, until)
-            strategy.tell(scores, progress)
+            strategy.tell(strategy.comparable(scores), progress)
 
     def score(self, members: Floats) -> Doubles:
         points = members.astype(np.float64).reshape(-1, *self.shape)
-        values = np.array([float(self.f(point)) for point in points])
+        values = np.array([self.call(point) for point in points])
         self.meter.steps += len(values)
-        scores = finite(values)
-        if values[top := scores.argmax()] > self.value:
+        if values[top := finite(values).argmax()] > self.value:
             self.best, self.value = members[top], float(values[top])
-        return scores
+        return values
+
+    def call(self, point: Doubles) -> float:
+        value = self.f(point)
+        try:
+            return float(value.item() if isinstance(value, np.ndarray) else value)
+        except (TypeError, ValueError):
+            raise UserError(f"f should return one number, not {value!r}.") from None

@@ -19,6 +19,10 @@ class Moments:
     total: Doubles
     squares: Doubles
 
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(0, np.zeros(size), np.zeros(size))
+
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(
             self.count + other.count, self.total + other.total, self.squares + other.squares

@@ -94,7 +94,7 @@ class _Tally:
         self._held: list[bytes] = []
         self._capacity = _HELD_NUMBERS // size
         self._size = size
-        self._moments = Moments(0, np.zeros(size), np.zeros(size))
+        self._moments = Moments.empty(size)
 
     def add(self, rows: Floats) -> None:
         self._held.append(rows.tobytes())

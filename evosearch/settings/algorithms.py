@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evosearch.settings.base import Count, Positive, Section, Share
 
@@ -22,6 +22,13 @@ class DESettings(Section):
     sigma: Positive
     rescore: bool
     l2_decay: Decay | None
+
+    @field_validator("mutation_factor")
+    @classmethod
+    def _check_order(cls, factor: float | tuple[float, float]) -> float | tuple[float, float]:
+        if isinstance(factor, tuple) and factor[0] > factor[1]:
+            raise ValueError("should be [low, high], the smaller number first")
+        return factor
 
 
 class NESSettings(Section):

@@ -6,6 +6,7 @@ import numpy as np
 
 from evosearch.arrays import Doubles, Floats, Integers
 from evosearch.settings.algorithms import NESSettings
+from evosearch.strategies.shaping import finite
 
 
 class Strategy(ABC):
@@ -15,7 +16,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def tell(self, scores: Doubles, progress: float) -> None:
-        """Learn from finite scores of the last candidates. `progress` runs from 0 to 1."""
+        """Learn from `comparable` scores of the last candidates. `progress` runs from 0 to 1."""
 
     @abstractmethod
     def favourites(self, count: int) -> Floats:
@@ -24,6 +25,10 @@ class Strategy(ABC):
     def groups(self, members: int) -> Integers:
         """Candidates of one group are compared directly, so they should meet the same noise."""
         return np.zeros(members, np.int64)
+
+    def comparable(self, scores: Doubles) -> Doubles:
+        """Finite scores in the same order, with NaN last."""
+        return finite(scores)
 
 
 class Refiner(Strategy):

@@ -21,6 +21,7 @@ MUTATIONS: dict[str, Mutation] = {
     "randtobest1bin": lambda x, best, r, f: r(0) + f * (best - r(0) + r(1) - r(2)),
 }
 _MOST_OTHERS = 5
+_EXTREME = 1e300  # a score whose differences can still be summed
 
 
 def auto_crossover_probability(weights: int) -> float:
@@ -69,6 +70,10 @@ class DE(Strategy):
             self.scores, self._scored = scores[:members], True
         if self.children is not None:
             self.select(self.children, scores[-members:])
+
+    def comparable(self, scores: Doubles) -> Doubles:
+        """A child may meet a score from an earlier generation, so NaN needs a fixed place."""
+        return np.nan_to_num(scores, nan=-_EXTREME).clip(-_EXTREME, _EXTREME)
 
     def favourites(self, count: int) -> Floats:
         return self.population[np.argsort(-self.scores, kind="stable")[:count]]

@@ -1,5 +1,6 @@
 """The episodes that one training asks for, and what they cost."""
 
+import logging
 from collections.abc import Generator
 from typing import TypeVar
 
@@ -10,8 +11,9 @@ from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome, Request
 from evosearch.seeds import EpisodeSet, episode_seeds
 from evosearch.settings.run import Settings
-from evosearch.strategies.shaping import finite
 from evosearch.training.budget import Meter
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Playing = Generator[Request, Outcome, T]
@@ -33,6 +35,7 @@ class Episodes:
         self._seeds_used = 0
         self._validation_steps = 0
         self._validated_at = 0.0
+        self._warned = False
 
     def score(
         self,
@@ -56,7 +59,20 @@ class Episodes:
         )
         self._seeds_used += count
         self.meter.steps += int(outcome.lengths.sum())
-        return finite(outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes), outcome.moments
+        scores = outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes
+        return scores, self._usable(outcome.moments)
+
+    def _usable(self, moments: Moments | None) -> Moments | None:
+        """One NaN in the normaliser would blind every later policy."""
+        if moments is None or np.isfinite(moments.squares).all():
+            return moments
+        if not self._warned:
+            self._warned = True
+            logger.warning(
+                "The env gave a NaN or infinite observation. The normaliser leaves out the "
+                "generations that see one."
+            )
+        return None
 
     def validation_is_due(self) -> bool:
         return (

@@ -15,6 +15,7 @@ from evosearch.seeds import derive, generator
 from evosearch.settings.run import Settings
 from evosearch.strategies.base import Strategy
 from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
+from evosearch.strategies.shaping import finite
 from evosearch.training.episodes import Episodes, Playing
 
 _WARM_UP_EPISODES = 16
@@ -110,7 +111,8 @@ class Training:
         members = self._origin(0) + _WARM_UP_SIGMA * noise
         groups = np.arange(len(members))
         _, moments = yield from self._episodes.score(members, raw, groups, 1, measure=True)
-        assert moments
+        if moments is None:
+            return raw, Moments.empty(len(raw.mean))
         return moments.normaliser(), moments
 
     def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
@@ -121,7 +123,7 @@ class Training:
         scores, _ = yield from self._episodes.score(
             members, explorer.normaliser, together, _HAND_OVER_EPISODES
         )
-        best: Floats = members[scores.argmax()]
+        best: Floats = members[finite(scores).argmax()]
         return best
 
     def _refine(self, starts: list[Lineage]) -> Playing[None]:
@@ -157,7 +159,8 @@ class Training:
                 measure=measure,
             )
             meter.generations += 1
-            strategy.tell(scores, meter.progress(since, until) if anneal else 0)
+            annealing = meter.progress(since, until) if anneal else 0
+            strategy.tell(strategy.comparable(scores), annealing)
             if lineage.moments and moments:
                 lineage.moments += moments
                 lineage.normaliser = lineage.moments.normaliser()
@@ -168,6 +171,7 @@ class Training:
                 validation = yield from self._validate(favourite, lineage.normaliser)
                 lineage.validation_return = -math.inf if validation is None else validation
             progress = meter.progress(since, until)
+            scores = finite(scores)
             best, mean = float(scores.max()), float(scores.sum()) / len(scores)
             self.curve.append(Point(meter.generations, meter.steps, phase, best, mean, validation))
             self._on_generation(self.curve[-1], min(meter.spent, 1))

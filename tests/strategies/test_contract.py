@@ -13,7 +13,6 @@ from evosearch.strategies.catalogue import (
     make_refiner,
     scatter,
 )
-from evosearch.strategies.shaping import finite
 
 TARGET = np.array([0.5, 0.1, -0.3, 0.8, -0.6], np.float32)
 every_strategy = pytest.mark.parametrize("name", [*EXPLORERS, *REFINERS])
@@ -30,7 +29,8 @@ def make(name, size=5, l2_decay=0.0, centre=0.0):
 def climb(strategy, score, generations, seed=0):
     for generation in range(generations):
         members = strategy.ask(np.random.default_rng([seed, generation]))
-        strategy.tell(score(members).astype(np.float64), (generation + 1) / generations)
+        scores = strategy.comparable(score(members).astype(np.float64))
+        strategy.tell(scores, (generation + 1) / generations)
     return strategy.favourites(1)[0]
 
 
@@ -70,7 +70,7 @@ def test_hands_out_float32_matrices(name, size):
 @every_strategy
 @given(st.lists(st.floats(width=32), min_size=1, max_size=8))
 def test_no_score_makes_a_weight_infinite(name, scores):
-    best = climb(make(name), lambda members: finite(np.resize(scores, len(members))), 3)
+    best = climb(make(name), lambda members: np.resize(scores, len(members)), 3)
     assert np.isfinite(best).all()
 
 

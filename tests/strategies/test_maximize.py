@@ -39,6 +39,8 @@ def test_counts_every_call_and_ignores_nan(switchover):
     ("x0", "settings", "message"),
     [
         ([], {}, "x0"),
+        ("abc", {}, "x0"),
+        ([0], {"de": {"mutation_factor": [1, 0.5]}}, "de.mutation_factor.*smaller number first"),
         ([np.nan], {}, "x0"),
         ([0], {"env": "cartpole"}, "no setting env"),
         ([0], {"nes": {"sigam": 1}}, "nes.sigma"),
@@ -67,3 +69,21 @@ def test_de_is_as_good_as_scipys_at_equal_evaluations(f):
         ours.append(-best.value)
         theirs.append(reference.fun)
     assert mannwhitneyu(ours, theirs, alternative="greater").pvalue > 0.05
+
+
+@pytest.mark.parametrize("de", ["best1bin", "shade", "textbook"])
+@pytest.mark.parametrize("outside", [np.nan, -np.inf])
+def test_a_generation_of_nan_replaces_no_parent(de, outside):
+    def best(penalty):
+        def f(x):
+            return -1000 - sphere(x - 3) if sphere(x) < 1 else penalty
+
+        return evosearch.maximize(f, np.zeros(5), de={"name": de}, switchover=1).value
+
+    assert best(outside) == pytest.approx(best(-1e30))
+
+
+@pytest.mark.parametrize("f", [[0, 0], lambda x: x, lambda x: None])
+def test_refuses_what_is_not_a_function_to_one_number(f):
+    with pytest.raises(UserError, match=r"function first|one number"):
+        evosearch.maximize(f, [0, 0])

@@ -187,3 +187,17 @@ def test_the_normaliser_standardises_what_varies_and_leaves_constants_alone():
     normaliser = Moments(1000, seen.sum(axis=0), (seen**2).sum(axis=0)).normaliser()
     assert normaliser.mean == pytest.approx(seen.mean(axis=0))
     assert normaliser.scale == pytest.approx([*1 / seen.std(axis=0)[:2], 1], rel=1e-4)
+
+
+@pytest.mark.parametrize("spoilt", [1, 3])
+def test_a_nan_observation_stays_out_of_the_normaliser(spoilt, caplog):
+    class Glitching(MadeUp):
+        def run(self, requests):
+            (outcome,) = super().run(requests)
+            if outcome.moments and sum(request.measure for request in self.requests) == spoilt:
+                outcome.moments.total[0] = outcome.moments.squares[0] = np.nan
+            return [outcome]
+
+    _, chosen = train({"validation.keep": "last"}, Glitching())
+    assert (chosen.normaliser.mean > 0).all()
+    assert caplog.text.count("NaN or infinite observation") == 1
