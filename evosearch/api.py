@@ -59,7 +59,10 @@ class Run:
 
     def save(self, path: Folder) -> None:
         """Writes a .safetensors file for `init=` and `load_policy`."""
-        self.result.policy.write(path)
+        file = Path(path).expanduser()
+        if file.suffix != ".safetensors":
+            raise UserError(f"{path} should end in .safetensors, or it could not be loaded.")
+        self.result.policy.write(file)
 
     def __repr__(self) -> str:
         env = self.result.settings.env.name
@@ -100,7 +103,7 @@ def train(
     if recipe.search() is not None:
         raise UserError("These settings describe a search: call evosearch.search.")
     chosen = recipe.settings()
-    place = Store(None if isinstance(store, bool) else Path(store).expanduser(), create=False)
+    place = Store(Path(store).expanduser() if isinstance(store, Folder) else None, create=False)
     if store:
         record, result = runs.plain_run(place, chosen, on_progress=on_progress)
         return Run(result, record.run_id)
@@ -149,6 +152,8 @@ def load_policy(ref: Folder | Run | Study, *, trust_source: bool = False) -> "Po
 
     if isinstance(ref, Run | Study):
         return to_module((ref if isinstance(ref, Run) else ref.winner).result.policy)
+    if not isinstance(ref, Folder):
+        raise UserError(f"{ref!r} is not a REF. A run has one only if it trained with store=True.")
     if Path(ref).suffix == ".safetensors":
         return to_module(SavedPolicy.read(Path(ref).expanduser()))
     original = Original(refs.resolve(ref))

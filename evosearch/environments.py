@@ -102,12 +102,15 @@ def registration(env: EnvSettings) -> EnvSpec | None:
     if module:
         find(module, "env.id")
     try:
-        return gymnasium.registry.get(name) or _find_spec(name)
+        with warnings.catch_warnings():  # the error below says it better
+            warnings.filterwarnings("ignore", ".*is out of date")
+            return gymnasium.registry.get(name) or _find_spec(name)
     except gymnasium.error.Error as error:
         hint = "" if module else " For an env of your own, write env.id=module:Name-v0."
         if isinstance(error, gymnasium.error.DeprecatedEnv | gymnasium.error.VersionNotFound):
             hint = ""
-        raise UserError(f"env.id={env.id}: {str(error).rstrip('.')}.{hint}") from error
+        reason = f"{str(error).rstrip('.')}.".replace("?.", "?")
+        raise UserError(f"env.id={env.id}: {reason}{hint}") from error
 
 
 def adopt(spec: EnvSpec | None) -> None:

@@ -53,9 +53,16 @@ def _opening(env: Env, seed: int) -> Iterator[bytes]:
     yield _observation_bytes(env, start[0])
     for _ in range(_CHECKED_STEPS):
         observation, reward, terminated, truncated, _ = env.step(actions.sample())
-        yield _observation_bytes(env, observation) + np.float64(float(reward)).tobytes()
+        yield _observation_bytes(env, observation) + _reward_bytes(reward)
         if terminated or truncated:
             return
+
+
+def _reward_bytes(reward: Any) -> bytes:
+    try:
+        return np.float64(float(reward)).tobytes()
+    except (TypeError, ValueError):
+        raise UserError(f"The env's reward should be one number, not {reward!r}.") from None
 
 
 def _observation_bytes(env: Env, observation: Any) -> bytes:

@@ -54,8 +54,17 @@ def run_hydra(arguments: list[str]) -> None:
             f"{shlex.quote(str(sweeps[0]))} is a sweep, and needs -m:\n"
             f"  {command('-m', *arguments)}\nFor a list, write KEY=[A,B]."
         )
-    else:
-        hydra.run(name, train, lines)
+    elif refusal := hydra.run(name, _train_or_refuse, lines).return_value:
+        raise refusal
+
+
+def _train_or_refuse(config: DictConfig) -> UserError | None:
+    """If the job raised it, Hydra would first print a line of its own, with every override."""
+    try:
+        train(config)
+    except UserError as error:
+        return error
+    return None
 
 
 def train(config: DictConfig) -> None:

@@ -98,6 +98,11 @@ class ModuleNetwork(Network):
     def _call_target(self) -> nn.Module:
         assert self.settings.target is not None
         target = resolve(self.settings.target, "policy._target_")
+        if isinstance(target, nn.Module):
+            raise UserError(
+                "policy takes a class or a function that makes the network from the two spaces, "
+                f"not a finished {type(target).__name__}: each repeat starts a new one."
+            )
         kwargs = copy.deepcopy(self.settings.kwargs)
         check_arguments(target, ("observation_space", "action_space"), kwargs, "policy")
         module = target(self.observation_space, self.action_space, **kwargs)

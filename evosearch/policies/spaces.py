@@ -22,6 +22,9 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
             "that makes it a Box, Discrete, MultiDiscrete or MultiBinary."
         )
     to_json(observation_space)
+    for kind, space in (("observation", observation_space), ("action", action_space)):
+        if not spaces.flatdim(space):
+            raise UserError(f"The {kind} space {space} is empty: it needs at least one value.")
 
 
 def to_json(space: Space) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import flatten
 from torch import Tensor, nn
 
+from evosearch.errors import UserError
 from evosearch.policies.actions import Decoder
 from evosearch.policies.layers import perceptron
 from evosearch.policies.mlp import Mlp
@@ -42,6 +43,11 @@ class Policy(nn.Module):
     def act(self, observation: Any) -> Any:
         """The action for one observation as the env gave it, ready for `env.step`."""
         flat = np.asarray(flatten(self.observation_space, observation), np.float32)
+        if flat.size != len(self.mean):
+            raise UserError(
+                f"act takes one observation of {self.observation_space}, not {flat.size} numbers. "
+                "For a batch, call the policy itself."
+            )
         with torch.no_grad():
             scores, self._memory = self._score(torch.from_numpy(flat)[None], self._memory)
         return self._decoder.for_envs(scores.detach().numpy())[0]

@@ -49,6 +49,18 @@ def test_a_class_is_a_policy(folder):
     run = evosearch.train(*TRAIN, policy={"_target_": Net, "hidden": 64})
     assert run.result.policy.weights.size == 3
     assert run.policy.act(np.zeros(2)).shape == (1,)
+    with pytest.raises(evosearch.UserError, match="not a finished Net"):
+        evosearch.train(*TRAIN, policy=Net(None, None, 64))
+
+
+def test_misusing_a_run_gives_short_errors(folder):
+    run = evosearch.train(*TRAIN, store=None)
+    with pytest.raises(evosearch.UserError, match="store=True"):
+        evosearch.load_policy(run.ref)
+    with pytest.raises(evosearch.UserError, match=r"should end in \.safetensors"):
+        run.save("weights.pt")
+    with pytest.raises(evosearch.UserError, match="one observation"):
+        run.policy.act(np.zeros((3, 2)))
 
 
 def test_a_policy_loads_from_every_kind_of_ref(store):

@@ -44,6 +44,7 @@ def test_bad_input_gets_a_short_error_and_leaves_nothing(cli, folder, arguments,
     ran = cli(*arguments.split())
     assert ran.status == 2
     assert message in ran.err
+    assert ran.err.startswith("Error: ")
     assert len(ran.err.splitlines()) <= 3
     assert [path.name for path in folder.iterdir()] == ["walk.py"]
 

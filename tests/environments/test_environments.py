@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import TransformReward
 from hypothesis import given
 from hypothesis import strategies as st
 from own_examples import GlobalSeeder, Sampler, settings_for
@@ -99,7 +100,7 @@ class Remembers(Sampler):
 
 def random_level():
     wind = np.random.default_rng().random()
-    return gymnasium.wrappers.TransformReward(Sampler(), lambda reward: reward + wind)
+    return TransformReward(Sampler(), lambda reward: reward + wind)
 
 
 @pytest.mark.parametrize(
@@ -144,10 +145,14 @@ class Misshapen(Sampler):
         (lambda: gymnasium.Env(), {}, "must set observation_space"),
         (lambda: Sampler(spaces.Dict(a=spaces.Sequence(spaces.Discrete(2)))), {}, "Sequence"),
         (lambda: Sampler(actions=spaces.Text(3)), {}, "action space Text"),
+        (lambda: Sampler(spaces.Box(0, 1, (0,))), {}, "observation space .* is empty"),
+        (lambda: Sampler(actions=spaces.Box(0, 1, (0,))), {}, "action space .* is empty"),
+        (lambda: TransformReward(Sampler(), lambda r: np.full(2, r)), {}, "reward should be one"),
         (OldStyle, {}, r"reset must return \(observation, info\)"),
         (Misshapen, {}, r"shape \(1,\)"),
     ],
 )
+@pytest.mark.filterwarnings("error:.*out of date")
 def test_bad_envs_are_refused_by_name(env, values, message):
     with pytest.raises(UserError, match=message):
         describe(env_for(env, **values))
