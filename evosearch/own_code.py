@@ -48,7 +48,7 @@ def own_code(settings: Settings) -> OwnCode:
             is_package = path.name == "__init__.py"
             key = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
             if key not in code.files:
-                on_disk = path.read_bytes()
+                on_disk = path.read_bytes() if path.is_file() else b""
                 code.files[key] = source = _as_loaded(name, path, on_disk)
                 if source != on_disk:
                     code.edited[key] = on_disk
@@ -116,21 +116,33 @@ def _local_files(dotted: str) -> Iterator[tuple[str, Path]]:
     for part in rest:
         name = f"{name}.{part}"
         files = [f / file for f in folders for file in (f"{part}/__init__.py", f"{part}.py")]
-        found += [(name, file) for file in files if file.is_file()][:1]
+        found += [(name, file) for file in files if _exists(name, file)][:1]
         folders = [folder / part for folder in folders]
     for module, path in found:
-        if path.suffix == ".py" and path.is_file() and not is_library(path):
+        if path.suffix == ".py" and _exists(module, path) and not is_library(path):
             yield module, path
 
 
 def _as_loaded(name: str, path: Path, on_disk: bytes) -> bytes:
     """Editing a file does not change a running process, until a reload gives it a new spec."""
-    spec = getattr(sys.modules.get(name), "__spec__", None)
-    if spec is None:
+    if (spec := _loaded_spec(name)) is None:
         return on_disk
-    if path not in _first_read or _first_read[path][0] is not spec:
+    if not _remembered(name, path):
         _first_read[path] = spec, on_disk
     return _first_read[path][1]
+
+
+def _exists(name: str, path: Path) -> bool:
+    """A file that was deleted or renamed while in use is still part of the result."""
+    return path.is_file() or _remembered(name, path)
+
+
+def _remembered(name: str, path: Path) -> bool:
+    return path in _first_read and _first_read[path][0] is _loaded_spec(name)
+
+
+def _loaded_spec(name: str) -> ModuleSpec | None:
+    return getattr(sys.modules.get(name), "__spec__", None)
 
 
 @cache

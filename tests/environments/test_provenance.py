@@ -95,6 +95,16 @@ def test_the_digest_follows_the_code_and_not_its_place(project, tmp_path, monkey
     assert provenance.source_digest(plant()) != digest
 
 
+def test_files_that_are_deleted_during_a_run_are_still_stored(project):
+    describe(plant().env)
+    provenance.begin(plant())
+    shutil.rmtree(project / "plant")
+    (project / "tariffs.py").unlink()
+    provenance.write(plant(), project / "run")
+    source = project / "run/source"
+    assert {p.relative_to(source).as_posix(): p.read_text() for p in source.rglob("*.*")} == FILES
+
+
 def test_an_edit_during_a_run_reaches_neither_its_record_nor_the_next_study(project, caplog):
     describe(plant().env)
     before = provenance.source_digest(plant())
