@@ -55,7 +55,10 @@ def select(trials: Sequence[Trial], search: SearchSettings, seed: int, train: Tr
         scores = train([Retraining("finalist", t, fresh, search.selection_repeats) for t in field])
         means = {t.number: fmean(s) for t, s in zip(field, scores, strict=True) if s}
         if not means:
-            raise UserError("Every finalist failed on the full budget, so there is no winner.")
+            raise UserError(
+                "Every finalist failed on the full budget, so there is no winner. If the cause "
+                "has passed, raise search.trials to select again."
+            )
         winner = trials[max(means, key=means.__getitem__)]
 
     untouched = seeds.derive(seed, "final", seen)
