@@ -20,3 +20,17 @@ def redact_files(folder: Path) -> None:
             text = path.read_bytes().decode(errors="surrogateescape")
             if (redacted := redact(text)) != text:
                 path.write_bytes(redacted.encode(errors="surrogateescape"))
+        elif path.suffix == ".safetensors":
+            _redact_metadata(path)
+
+
+def _redact_metadata(path: Path) -> None:
+    """A policy's file describes its network, kwargs included."""
+    # Every error message passes through this module, and these bring NumPy.
+    from safetensors import safe_open
+    from safetensors.numpy import load, save
+
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+    if (redacted := {key: redact(text) for key, text in metadata.items()}) != metadata:
+        path.write_bytes(save(load(path.read_bytes()), redacted))

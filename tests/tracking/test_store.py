@@ -6,12 +6,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from stored_results import cartpole_settings, log_run, make_result
 
 from evosearch import artifacts
 from evosearch.errors import UserError
+from evosearch.settings.run import PolicySettings
 from evosearch.tracking.metrics import MAX_POINTS
 from evosearch.tracking.store import Store
 
@@ -200,6 +202,8 @@ def test_data_of_a_newer_format_is_refused(store):
 def test_passwords_are_stored_nowhere(store, tmp_path):
     url = "postgresql://ada:s3cr/et@db.invalid/runs"
     result = make_result(changes={"env.kwargs": {"source": url}})
+    network = PolicySettings.model_validate({"name": "module", "_target_": "a:B", "source": url})
+    result = replace(result, policy=replace(result.policy, settings=network))
     run_id = store.start(result.settings, "study", url, tags={"at": url}, params={"storage": url})
     store.finish(run_id, "failed", result, reason=f"cannot reach {url}")
     (tmp_path / "search.yaml").write_text(f"storage: {url}\n")
@@ -207,6 +211,7 @@ def test_passwords_are_stored_nowhere(store, tmp_path):
 
     assert store.get(run_id).params["storage"] == "postgresql://ada:***@db.invalid/runs"
     assert (store.get(run_id).folder() / "search.yaml").exists()
+    assert artifacts.read_result(store.get(run_id).folder()).policy.sha256 == result.policy.sha256
     assert not [p for p in store.folder.rglob("*") if p.is_file() and b"s3cr" in p.read_bytes()]
 
 
