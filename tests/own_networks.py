@@ -38,6 +38,17 @@ class Branching(Plain):
         return self.layer(observations if observations.sum() > 0 else -observations)
 
 
+class Tied(Plain):
+    """Uses one layer twice, and shares its weight with another."""
+
+    def __init__(self, observation_space, action_space):
+        super().__init__(observation_space, action_space)
+        size = flatdim(observation_space)
+        twice, sharing = nn.Linear(size, size), nn.Linear(size, size)
+        sharing.weight = twice.weight
+        self.layer = nn.Sequential(twice, nn.Tanh(), twice, sharing, self.layer)
+
+
 class Leaky(Plain):
     total = 0
 

@@ -76,9 +76,20 @@ class Scorer(nn.Module):
 
     def across_members(self) -> Callable[..., tuple[Tensor, Tensor]]:
         """(split weights, inputs, memory) -> (scores, memory), where row i has weights i."""
+        # Torch's own tying visits a layer that is used twice twice, and then fails to restore it.
+        names = {weight: name for name, weight in self.evolving().items()}
+        slots = {
+            slot: names[weight]
+            for path, layer in self.named_modules()
+            for slot, weight in layer.named_parameters(path, recurse=False, remove_duplicate=False)
+            if weight.requires_grad
+        }
 
         def one(weights: dict[str, Tensor], inputs: Tensor, memory: Tensor) -> Any:
-            scores, memory = torch.func.functional_call(self, weights, (inputs[None], memory[None]))
+            filled = {slot: weights[name] for slot, name in slots.items()}
+            scores, memory = torch.func.functional_call(
+                self, filled, (inputs[None], memory[None]), tie_weights=False
+            )
             return scores[0], memory[0]
 
         return torch.func.vmap(one)

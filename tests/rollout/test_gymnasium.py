@@ -71,6 +71,7 @@ def bits(outcome):
         (TORQUE_ENV, "gru", {"policy__hidden": [4, 3]}),
         (partial(Sampler, IMAGE, TORQUES), "own_networks:Conv", {}),
         (TORQUE_ENV, "own_networks:Branching", {}),
+        (TORQUE_ENV, "own_networks:Tied", {}),
         (TORQUE_ENV, "own_networks:Stateful", {}),
         (TORQUE_ENV, "own_networks:LearnedStart", {}),
     ],
@@ -100,7 +101,12 @@ def test_the_driver_equals_a_plain_loop_over_fresh_envs(env, policy, values):
 
 @pytest.mark.parametrize(
     ("policy", "batched"),
-    [("gru", True), ("own_networks:LearnedStart", True), ("own_networks:Branching", False)],
+    [
+        ("gru", True),
+        ("own_networks:Tied", True),
+        ("own_networks:LearnedStart", True),
+        ("own_networks:Branching", False),
+    ],
 )
 def test_modules_are_batched_where_torch_can(policy, batched):
     assert (batch_limit(prepare(settings_for(Sampler, policy))[0]) > 1) == batched
