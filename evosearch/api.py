@@ -130,7 +130,7 @@ def search(
         f"search.{aliases[key]}" if key in aliases else key: value
         for key, value in settings.items()
     }
-    parsed = parse(overrides)
+    parsed = parse(_checked(overrides))
     sweeps = lines_of(override for override in parsed if override.is_sweep_override())
     pins = lines_of(override for override in parsed if not override.is_sweep_override())
     default = "search=custom" if "space" in settings else "search=hybrid"
@@ -169,9 +169,6 @@ def _recipe(
     overrides: Sequence[str], settings: Mapping[str, Any], config_dir: Folder | None
 ) -> Recipe:
     folders = (str(Path(config_dir).resolve()),) if config_dir else ()
-    for override in overrides:
-        if not isinstance(override, str) or not ("=" in override or override.startswith("~")):
-            raise UserError(f"Expected 'KEY=VALUE', not {override!r}. Name the env: env=...")
     values = dict(_dotted(settings))
     if (env := values.pop("env", None)) is not None:
         values[_env_key(env, folders)] = env
@@ -184,7 +181,14 @@ def _recipe(
         values.setdefault("policy", "module")
     if values.get("init") is not None:
         values["init"] = _ref_of(values["init"])
-    return Recipe(tuple(overrides), values, folders)
+    return Recipe(_checked(overrides), values, folders)
+
+
+def _checked(overrides: Sequence[str]) -> tuple[str, ...]:
+    for override in overrides:
+        if not isinstance(override, str) or not ("=" in override or override.startswith("~")):
+            raise UserError(f"Expected 'KEY=VALUE', not {override!r}. Name the env: env=...")
+    return tuple(overrides)
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

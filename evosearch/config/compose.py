@@ -9,8 +9,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from evosearch.config.loader import ENV_SOURCES, Loader, to_tree
-from evosearch.config.overrides import GROUPS
+from evosearch.config.overrides import GROUPS, parse
 from evosearch.config.sources import USERS
+from evosearch.errors import UserError
 from evosearch.settings.keys import changed
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
@@ -61,10 +62,21 @@ class Recipe:
         choices += [f"{key}=null" for key in ENV_SOURCES if values.get(key)]
         lines = (*self.overrides, *choices)
         if lines not in self._trees:
+            _refuse_sweeps(self.overrides)
             loader = Loader(self.folders, self.stored)
             config = loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
             self._trees[lines] = to_tree(config)
         return changed(self._trees[lines], values)
+
+
+def _refuse_sweeps(lines: Iterable[str]) -> None:
+    """Hydra would advise --multirun, which neither `reproduce` nor the Python functions have."""
+    for override in parse(lines):
+        if override.is_sweep_override():
+            raise UserError(
+                f"{override.input_line} is a sweep, and one run takes one value. "
+                "For a list, write KEY=[A,B]."
+            )
 
 
 def settings_of(tree: Mapping[str, Any]) -> Settings:

@@ -89,6 +89,7 @@ def test_train_can_use_a_store_elsewhere(store, tmp_path, monkeypatch):
         ((), {"env": "cartpol"}, "Did you mean cartpole?"),
         ((), {"env": gymnasium.Env()}, "each worker needs its own"),
         (("CartPole-v1",), {}, "env=..."),
+        (("seed=1,2",), {}, "one run takes one value"),
         (("search=hybrid",), {}, "evosearch.search"),
     ],
 )
@@ -96,6 +97,11 @@ def test_bad_arguments(arguments, settings, message):
     with pytest.raises(evosearch.UserError) as error:
         evosearch.train(*arguments, **settings)
     assert message in str(error.value)
+
+
+def test_search_needs_its_env_named():
+    with pytest.raises(evosearch.UserError, match="Name the env"):
+        evosearch.search(gymnasium.Env)
 
 
 def test_search_gives_a_tested_winner(store):
