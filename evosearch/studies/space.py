@@ -103,6 +103,12 @@ class Space:
 
 def read_space(written: Mapping[str, Any], sweeps: Sequence[str] = ()) -> Space:
     """`search.space`, then the command line's sweeps over it. A null takes a key out."""
+    for key, entry in flatten(written).items():
+        if isinstance(entry, tuple):
+            raise UserError(
+                f"search.space.{key}={entry} could be bounds or choices. "
+                "Write 'interval(low, high)' for bounds, or a list for choices."
+            )
     dimensions = [
         _listed(key, entry) if isinstance(entry, list) else _swept(f"{key}={entry}")
         for key, entry in flatten(written).items()

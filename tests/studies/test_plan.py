@@ -178,3 +178,8 @@ def test_bad_sweeps_are_refused(plan, sweep, message):
 def test_bad_searches_are_refused(plan, overrides, message):
     with pytest.raises(UserError, match=message):
         plan(*overrides)
+
+
+def test_a_tuple_is_refused_as_it_could_be_bounds_or_choices():
+    with pytest.raises(UserError, match="bounds or choices"):
+        read_space({"nes.sigma": (0.1, 0.3)})
