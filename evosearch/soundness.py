@@ -52,12 +52,7 @@ def _opening(env: Env, seed: int) -> Iterator[bytes]:
         raise UserError("The env's reset must return (observation, info), as Gymnasium's do.")
     yield _observation_bytes(env, start[0])
     for _ in range(_CHECKED_STEPS):
-        outcome = env.step(actions.sample())
-        if len(outcome) != 5:
-            raise UserError(
-                "The env's step must return (observation, reward, terminated, truncated, info)."
-            )
-        observation, reward, terminated, truncated, _ = outcome
+        observation, reward, terminated, truncated, _ = env.step(actions.sample())
         yield _observation_bytes(env, observation) + _reward_bytes(reward)
         if terminated or truncated:
             return

@@ -119,11 +119,6 @@ def test_one_seed_must_give_one_episode(factory, sound, caplog):
     assert ("two different episodes" in caplog.text) != sound
 
 
-class OldStep(Sampler):
-    def step(self, action):
-        return super().step(action)[:4]
-
-
 class OldStyle(Sampler):
     def reset(self, *, seed=None, options=None):
         return super().reset(seed=seed)[0]
@@ -154,7 +149,6 @@ class Misshapen(Sampler):
         (lambda: Sampler(actions=spaces.Box(0, 1, (0,))), {}, "action space .* is empty"),
         (lambda: TransformReward(Sampler(), lambda r: np.full(2, r)), {}, "reward should be one"),
         (OldStyle, {}, r"reset must return \(observation, info\)"),
-        (OldStep, {}, r"step must return \(observation, reward"),
         (Misshapen, {}, r"shape \(1,\)"),
     ],
 )
