@@ -9,7 +9,9 @@ from statistics import fmean
 from evosearch import experiment
 from evosearch.config.compose import compose
 
-SEED = 20_270_102  # chose nothing; after tuning anything on its results, change it
+# These chose nothing. A task that is retuned after its score was seen needs a new one.
+SEED = 20_270_102
+NEW_SEEDS = {"mountain_car_continuous": 20_270_103, "pendulum": 20_270_103}
 
 # task: (recipe, target, training seeds, test episodes for each)
 TASKS = {
@@ -29,7 +31,8 @@ def main(tasks):
     print("|---|---|---|---|---|---|---|---|")
     for task in tasks:
         recipe, target, seeds, episodes = TASKS[task]
-        settings = compose(recipe, f"seed={SEED}", f"repeats={seeds}", f"test.episodes={episodes}")
+        seed = NEW_SEEDS.get(task, SEED)
+        settings = compose(recipe, f"seed={seed}", f"repeats={seeds}", f"test.episodes={episodes}")
         result = experiment.run(settings)
         missed = "" if result.test_return >= target else " (missed)"
         print(

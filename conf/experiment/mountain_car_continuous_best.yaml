@@ -7,6 +7,8 @@ defaults:
 
 budget:
   steps: 100_000_000
+validation:
+  episodes: 1024 # not searched: enough to see a policy that fails once in a hundred
 switchover: 0.8
 l2_decay: 0.00149
 de:

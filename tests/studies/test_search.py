@@ -87,11 +87,11 @@ def test_the_report_the_model_and_a_working_experiment_file_are_attached(finishe
 
 def test_a_report_that_fails_is_only_a_warning(finished, monkeypatch, caplog):
     monkeypatch.setattr(report, "write_report", lambda *_, **__: 1 / 0)
-    monkeypatch.setattr(Store, "log_model", lambda *_: caplog.records.append(None))
+    models = []
+    monkeypatch.setattr(Store, "log_model", lambda _, run_id, policy: models.append(run_id))
     publish.publish(*finished)
-    warning, model = caplog.records
-    assert "report could not be stored" in warning.getMessage()
-    assert model is None
+    assert "report could not be stored" in caplog.text
+    assert models == [finished[1].selections[-1].winner.run_id]
 
 
 def test_optuna_dashboard_opens_the_study(finished):
