@@ -21,7 +21,7 @@ from evosearch.studies import stages
 from evosearch.studies.search import run_search
 from evosearch.studies.tuning import Tuning
 
-TASKS = ("lunar_lander=800000", "pendulum=1000000")
+TASKS = ("lunar_lander=800000", "lunar_lander=2000000", "pendulum=1000000", "pendulum=5000000")
 COMMON = ("search=hybrid", "test.episodes=10", "validation.episodes=16")
 RANDOM, EQUAL, HALF = "random, no pruning", "default, equal steps", "default, half the steps"
 
