@@ -1,7 +1,7 @@
 """The same DE and NES, on a plain function."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,8 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
         raise UserError(f"x0 should be an array of numbers: {error}") from None
     if not start.size or not np.isfinite(start).all():
         raise UserError("x0 should hold at least one number, and only finite ones.")
-    values = {key: value for key, value in flatten(settings).items() if value != {}}
+    # Only empty sections, such as `de={}`, are still mappings once flattened.
+    values = {k: v for k, v in flatten(settings).items() if not isinstance(v, Mapping)}
     if unknown := [key for key in values if key.partition(".")[0] not in _SECTIONS]:
         raise UserError(f"maximize has no setting {unknown[0]}. It takes {', '.join(_SECTIONS)}.")
     for group in ("de", "nes"):

@@ -87,3 +87,11 @@ def test_a_generation_of_nan_replaces_no_parent(de, outside):
 def test_refuses_what_is_not_a_function_to_one_number(f):
     with pytest.raises(UserError, match=r"function first|one number"):
         evosearch.maximize(f, [0, 0])
+
+
+def test_an_empty_section_or_an_array_is_like_its_plain_form():
+    short = {"budget": {"steps": 300}}
+    plain = evosearch.maximize(sphere, [1, 2], de={"mutation_factor": [0.4, 0.6]}, **short)
+    bounds = np.array([0.4, 0.6])
+    other = evosearch.maximize(sphere, [1, 2], de={"mutation_factor": bounds}, nes={}, **short)
+    assert other.x.tolist() == plain.x.tolist()
