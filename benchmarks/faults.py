@@ -22,8 +22,8 @@ from pathlib import Path
 import optuna
 import psutil
 
-from evosearch.studies.ledger import open_storage
 from evosearch.studies.reading import read_study
+from evosearch.studies.storage import open_storage
 from evosearch.tracking.store import Store
 
 NAME = "faults"
@@ -99,11 +99,13 @@ def finished_runs(folder):
     return {run.run_id: (run.state, run.metrics) for run in done}
 
 
-def problems(store, study, trials):
+def problems(store, study, trials, location=None):
     """What is wrong with a study that should be finished."""
     runs = store.find(study=study.name)
-    (journal,) = store.files.glob(f"studies/{study.name}.*/journal.log")
-    in_optuna = optuna.load_study(study_name=study.name, storage=open_storage(str(journal))).trials
+    if location is None:
+        (location,) = map(str, store.files.glob(f"studies/{study.name}.*/journal.log"))
+    with contextlib.closing(open_storage(location, study.name, ["maximize"])) as storage:
+        in_optuna = optuna.load_study(study_name=study.name, storage=storage.optuna).trials
     numbers = sorted(int(run.tags["evosearch.trial"]) for run in runs if run.role == "trial")
     checks = {
         "trials were lost or doubled": numbers == list(range(trials)),

@@ -9,10 +9,9 @@ class EvosearchSweeper(Sweeper):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        self._hydra = config.hydra
-        self._loader = hydra_context.config_loader
+        self._context, self._config = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> None:
         from evosearch.studies.sweep import run_sweep
 
-        run_sweep(self._hydra, self._loader, arguments)
+        run_sweep(self._context, self._config, arguments)

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import gymnasium
@@ -29,7 +30,15 @@ def _hang_holding_the_gil():
     ctypes.PyDLL(None).sleep(600)
 
 
+def _wait_at_the_gate():
+    """Until the test removes the file."""
+    (gate := Path("at-the-gate")).touch()
+    while gate.exists():
+        time.sleep(0.05)
+
+
 FAULTS = {
+    "gate": _wait_at_the_gate,
     "raise": _raise,
     "exit": lambda: sys.exit(3),
     "vanish": lambda: os._exit(4),
@@ -53,7 +62,9 @@ class Dial(gymnasium.Env):
     action_space = spaces.Box(-1, 1, (1,))
 
     def __init__(self, broken=False, delay=0):
-        self.in_worker = multiprocessing.current_process().name != "MainProcess"
+        callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+        is_child = multiprocessing.current_process().name != "MainProcess"
+        self.in_worker = is_child and "require_this_machine" not in callers
         self.broken, self.delay = broken, delay
 
     def reset(self, *, seed=None, options=None):
@@ -62,7 +73,10 @@ class Dial(gymnasium.Env):
             if self.broken:
                 _raise()
             if planted := sorted(name for name in os.listdir() if name.endswith(".fault")):  # noqa: PTH208
-                Path(planted[0]).unlink()
+                try:
+                    Path(planted[0]).unlink()
+                except FileNotFoundError:  # another worker took it
+                    return self.reset(seed=seed)
                 FAULTS[planted[0][3:-6]]()
         self.shown = self.np_random.uniform(-1, 1, 2).astype(np.float32)
         return self.shown, {}

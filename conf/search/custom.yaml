@@ -18,4 +18,5 @@ search:
   final_repeats: 6 # untouched seeds for winner and baseline
   hang_timeout: 3600 # seconds without a finished generation that fail a training
   retries: 5 # reruns of a training whose process was killed
+  lease: 60 # seconds of silence after which others take over a process's work
   storage: null # null: a journal under mlruns/; or a journal's path, or a database URL

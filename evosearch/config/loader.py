@@ -55,11 +55,14 @@ class Loader(ConfigLoaderImpl):
         self._overrides = parse(overrides)
         for override in self._overrides:
             _check_choice(override)
-        with _current_hydra(), short_errors():
-            return super().load_configuration(
-                config_name or "config", lines_of(self._overrides), run_mode, from_shell,
-                validate_sweep_overrides,
-            )  # fmt: skip
+        try:
+            with _current_hydra(), short_errors():
+                return super().load_configuration(
+                    config_name or "config", lines_of(self._overrides), run_mode, from_shell,
+                    validate_sweep_overrides,
+                )  # fmt: skip
+        finally:  # Launchers write the loader to disk, and an override may hold a password.
+            self._overrides = []
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: IConfigRepository
@@ -186,6 +189,8 @@ def _missing_file(error: MissingConfigException) -> str:
     own = "Files of your own end in .yaml and need --config-dir."
     if not error.options:
         return f"There is no config named {error.missing_cfg_file}. {own}"
+    if group == "hydra/launcher":
+        own = "Launchers come with evosearch's joblib and slurm extras."
     if group == "env":
         own = f"A Gymnasium id goes in env.id=... {own}"
     return (

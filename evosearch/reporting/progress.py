@@ -22,10 +22,11 @@ _BAR_WIDTH = 30
 class _Display(ABC):
     """Callers only store numbers. Text is made when it is about to be shown."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, *, quiet: bool = False) -> None:
         self._title = text.printable(title)
         self._console = text.console(stderr=True)
-        self._live = self._console.is_interactive
+        self._console.quiet = quiet
+        self._live = self._console.is_interactive and not quiet
         self._started = time.monotonic()
         self._next_line = 0.0
         self._last_line = ("", 0.0)
@@ -122,8 +123,8 @@ class _RunDisplay(_Display):
 
 
 class SweepDisplay(_Display):
-    def __init__(self, title: str, total: int) -> None:
-        super().__init__(title)
+    def __init__(self, title: str, total: int, *, quiet: bool = False) -> None:
+        super().__init__(title, quiet=quiet)
         self._total = total
         self._done = 0
         self._best: float | None = None
@@ -172,7 +173,7 @@ def run_progress(settings: Settings) -> Iterator[Callable[[Progress], None]]:
 
 
 @contextmanager
-def sweep_progress(title: str, total: int) -> Iterator[SweepDisplay]:
-    display = SweepDisplay(title, total)
+def sweep_progress(title: str, total: int, *, quiet: bool = False) -> Iterator[SweepDisplay]:
+    display = SweepDisplay(title, total, quiet=quiet)
     with display.shown():
         yield display

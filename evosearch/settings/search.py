@@ -9,6 +9,7 @@ from evosearch.settings.base import Count, Positive, Section
 Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
 Objective = Literal["return", "auc", "pareto"]
 Sampler = Literal["tpe", "gp", "cmaes", "random", "grid"]
+LEASE_SECONDS = 60.0
 
 
 class SearchSettings(Section):
@@ -31,4 +32,5 @@ class SearchSettings(Section):
     final_repeats: Annotated[int, Field(ge=5)]
     hang_timeout: Positive
     retries: Annotated[int, Field(ge=0)]
+    lease: Annotated[float, Field(ge=1, le=86_400)] = LEASE_SECONDS
     storage: str | None = Field(repr=False)

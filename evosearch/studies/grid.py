@@ -1,51 +1,94 @@
 """A plain `-m` sweep: every point is an ordinary run, and all share one parent."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from evosearch import experiment, runs
 from evosearch.errors import UserError
-from evosearch.records import RunRecord
-from evosearch.reporting.progress import sweep_progress
-from evosearch.rollout.backend import worker_count
+from evosearch.records import RunRecord, State
 from evosearch.settings.run import Settings
+from evosearch.settings.search import LEASE_SECONDS
 from evosearch.studies import tags
-from evosearch.studies.identity import digest, identity_of
-from evosearch.studies.parent import own_folder, running
+from evosearch.studies.identity import digest, identity_of, require_same
+from evosearch.studies.launchers import Launcher, run_here
 from evosearch.studies.runner import Job, Runner
+from evosearch.studies.sitting import Sitting, Sweep
+from evosearch.studies.storage import Storage, open_storage
+from evosearch.studies.team import Team
 from evosearch.tracking.store import Store
 
 _RETRIES = 5
 
 
-def run_grid(points: Mapping[str, Settings]) -> tuple[RunRecord, list[RunRecord]]:
+def run_grid(
+    points: Mapping[str, Settings], launcher: Launcher | None = None
+) -> tuple[RunRecord, list[RunRecord]]:
     """Gives the parent and its children. An unfinished grid of the same points is resumed."""
-    jobs, identities, existing = [], {}, Store(create=False)
-    for name, settings in points.items():
-        try:
-            backend = experiment.check(settings)
-            settings, start = runs.pin_start(existing, settings)
-        except UserError as error:
-            raise UserError(f"{name}: {error}") from None
-        jobs.append(Job(name, "run", settings, start))
-        identities[name] = identity_of(settings, backend, start)
+    grid = Grid(points)
+    parent = launcher.run(grid) if launcher else run_here(grid)
+    return parent, Store().find(parent=parent.run_id)
 
-    store, identity = Store(), digest(identities)
-    name, labels = f"grid-{identity}", {tags.IDENTITY: identity}
-    with own_folder(store, name):
-        earlier = store.find(role="grid", tags=labels)
-        if earlier and earlier[-1].state != "complete":
-            parent = earlier[-1]
-        else:
-            run_id = store.start(jobs[0].settings, "grid", name, tags=labels, params=_swept(jobs))
+
+class Grid(Sweep):
+    def __init__(self, points: Mapping[str, Settings]) -> None:
+        self._jobs: list[Job] = []
+        self._identities: dict[str, dict[str, Any]] = {}
+        existing = Store(create=False)
+        for name, settings in points.items():
+            try:
+                backend = experiment.check(settings)
+                settings, start = runs.pin_start(existing, settings)
+            except UserError as error:
+                raise UserError(f"{name}: {error}") from None
+            self._jobs.append(Job(name, "run", settings, start))
+            self._identities[name] = identity_of(settings, backend, start)
+        self._labels = {tags.IDENTITY: digest(self._identities)}
+        self.name, self.lease = f"grid-{self._labels[tags.IDENTITY]}", LEASE_SECONDS
+        self.size = self.useful_jobs = len(points)
+        counts = [s.workers for s in points.values() if s.workers != "auto"]
+        self.workers = max(counts) if len(counts) == len(points) else "auto"
+
+    def open(self, folder: Path) -> Storage:
+        """A study with no trials, for the team's notes."""
+        return open_storage(str(folder / "team.log"), self.name, ["maximize"])
+
+    def find_parent(self, store: Store, storage: Storage) -> RunRecord | None:
+        earlier = store.find(role="grid", tags=self._labels)
+        return earlier[-1] if earlier and earlier[-1].state != "complete" else None
+
+    def begin(self, store: Store, team: Team, parent: RunRecord | None) -> tuple[RunRecord, bool]:
+        if parent is None:
+            settings, swept = self._jobs[0].settings, _swept(self._jobs)
+            run_id = store.start(settings, "grid", self.name, tags=self._labels, params=swept)
             parent = store.get(run_id)
-        with running(store, parent):
-            failures = _train(store, parent, jobs)
-            reason = f"{failures} of {len(jobs)} runs failed." if failures else None
-            store.finish(parent.run_id, "failed" if failures else "complete", reason=reason)
-    return store.get(parent.run_id), store.find(parent=parent.run_id)
+        return parent, True
+
+    def work(self, sitting: Sitting) -> bool:
+        show = self.follow(sitting)
+        with closing(Runner(sitting, _RETRIES)) as runner:
+
+            def watch() -> None:
+                show()
+                if runner.pace.known:
+                    sitting.display.update(seconds_left=runner.pace.seconds(runner.repeats_left))
+
+            endings = runner.run_all(self._jobs, watch)
+        show()
+        failures = sum(ending.state == "failed" for ending in endings)
+        reason = f"{failures} of {self.size} runs failed." if failures else None
+        state: State = "failed" if failures else "complete"
+        sitting.store.finish(sitting.parent.run_id, state, reason=reason)
+        return False
+
+    def follow(self, sitting: Sitting) -> Callable[[], None]:
+        return lambda: sitting.display.update(done=sitting.team.ended_count)
+
+    def require_this_machine(self) -> None:
+        for job in self._jobs:
+            require_same(self._identities[job.name], job.settings, job.start)
 
 
 def _swept(jobs: list[Job]) -> dict[str, list[Any]]:
@@ -56,23 +99,3 @@ def _swept(jobs: list[Job]) -> dict[str, list[Any]]:
             if value not in values[key]:
                 values[key].append(value)
     return {key: taken for key, taken in values.items() if len(taken) > 1}
-
-
-def _train(store: Store, parent: RunRecord, jobs: list[Job]) -> int:
-    """Gives the number of failures."""
-    cores = max(worker_count(job.settings.workers) for job in jobs)
-    failures = 0
-    with (
-        sweep_progress(parent.name, len(jobs)) as display,
-        closing(Runner(store, parent, cores, _RETRIES)) as runner,
-    ):
-
-        def watch() -> bool:
-            left = runner.pace.seconds(runner.repeats_left) if runner.pace.known else None
-            display.update(seconds_left=left)
-            return False
-
-        for done, outcome in enumerate(runner.run_all(jobs, watch), 1):
-            failures += outcome.state == "failed"
-            display.update(done=done)
-    return failures

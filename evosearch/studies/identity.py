@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from evosearch import experiment, provenance
+from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.settings.run import Settings
 
@@ -17,6 +18,16 @@ def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> 
         "your source code": provenance.source_digest(settings),
         "evosearch's numerics version": experiment.NUMERICS_VERSION,
     }
+
+
+def require_same(identity: dict[str, Any], settings: Settings, start: SavedPolicy | None) -> None:
+    """A queued job may start on another machine, and long after its sweep was planned."""
+    for key, value in identity_of(settings, experiment.check(settings), start).items():
+        if identity[key] != value:
+            raise UserError(
+                f"A job cannot go on, since {key} changed after the sweep was launched. "
+                "Undo the change to resume, or start again."
+            )
 
 
 def digest(value: Any) -> str:

@@ -7,8 +7,8 @@ import optuna
 
 from evosearch.records import TrialRecord
 from evosearch.settings.search import SearchSettings
-from evosearch.studies.ledger import quiet_optuna
 from evosearch.studies.space import read_space
+from evosearch.studies.storage import quiet_optuna
 
 _FEWEST_TRIALS = 8
 

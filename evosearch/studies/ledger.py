@@ -4,23 +4,17 @@ A trial enters it in one write, parameters and all, so a kill never leaves half 
 """
 
 import json
-import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import optuna
-from filelock import FileLock
-from optuna.storages import BaseStorage, JournalStorage
-from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 
 from evosearch.errors import UserError
 from evosearch.records import State
 from evosearch.settings.search import Objective
 from evosearch.studies.space import Space
+from evosearch.studies.storage import Direction, Storage
 from evosearch.studies.trials import Trial
 from evosearch.tracking.secrets import redact
 
@@ -34,75 +28,28 @@ _TO_OPTUNA: dict[State, TrialState] = {
 _FROM_OPTUNA = {theirs: ours for ours, theirs in _TO_OPTUNA.items()}
 
 
-def directions(objective: Objective) -> list[Literal["maximize", "minimize"]]:
+def directions(objective: Objective) -> list[Direction]:
     return ["maximize", "minimize"] if objective == "pareto" else ["maximize"]
 
 
-@contextmanager
-def quiet_optuna() -> Iterator[None]:
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(level)
-
-
-class _JournalLock:
-    """An OS lock, which dies with its process. Optuna's own outlives a kill by 30 s."""
-
-    def __init__(self, journal: Path) -> None:
-        self._journal = journal
-        self._lock = FileLock(f"{journal}.writer")
-
-    def acquire(self) -> bool:
-        self._lock.acquire()
-        # A writer that was killed may have left half a line, which the next one would corrupt.
-        if size := self._journal.stat().st_size:
-            with self._journal.open("r+b") as file:
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                    whole = content.rfind(b"\n") + 1
-                if whole < size:
-                    file.truncate(whole)
-        return True
-
-    def release(self) -> None:
-        self._lock.release()
-
-
-def open_storage(location: str) -> BaseStorage:
-    """A database URL, or the path of a journal."""
-    try:
-        if "://" in location:
-            return optuna.storages.get_storage(location)
-        journal = Path(location).expanduser().absolute()
-        journal.parent.mkdir(parents=True, exist_ok=True)
-        lock: Any = _JournalLock(journal)
-        return JournalStorage(JournalFileBackend(str(journal), lock))
-    except Exception as error:  # every database driver has errors of its own
-        cause = str(error.__cause__ or error).partition("\n")[0]
-        raise UserError(redact(f"Cannot open search.storage={location}: {cause}")) from None
-
-
 class Ledger:
-    def __init__(self, location: str, name: str, objective: Objective, space: Space) -> None:
-        self._name, self._space = name, space
-        with quiet_optuna():
-            self._storage = open_storage(location)
-            self._study = optuna.create_study(
-                storage=self._storage,
-                study_name=name,
-                directions=directions(objective),
-                load_if_exists=True,
-            )
-        self._study_id = self._storage.get_study_id_from_name(name)
+    """Write to it only in a turn."""
+
+    def __init__(self, storage: Storage, name: str, space: Space) -> None:
+        self._storage, self._name, self._space = storage, name, space
+        self._decoded: dict[int, tuple[FrozenTrial, Trial]] = {}
 
     def claim(self, identity: dict[str, Any]) -> None:
-        """Stores what affects results, or refuses to go on from trials made under other terms."""
-        stored = self._study.user_attrs.get("identity")
-        if not self._study.get_trials(deepcopy=False):
-            self._study.set_user_attr("identity", json.loads(redact(json.dumps(identity))))
+        """Stores what affects results, unless trials have fixed that already."""
+        if not self.load():
+            shown = json.loads(redact(json.dumps(identity)))
+            self._storage.optuna.set_study_user_attr(self._storage.study_id, "identity", shown)
+
+    def check(self, identity: dict[str, Any]) -> None:
+        """Refuses to go on from trials that were made under other terms."""
+        if not self._frozen():
             return
+        stored = self._storage.optuna.get_study_user_attrs(self._storage.study_id).get("identity")
         if stored is None:
             raise UserError(
                 f"search.storage holds a study '{self._name}' that evosearch did not make. "
@@ -121,7 +68,8 @@ class Ledger:
             )
 
     def load(self) -> list[Trial]:
-        return [_decode(trial) for trial in self._study.get_trials(deepcopy=False)]
+        """As all processes have left them."""
+        return [self._decode_once(frozen) for frozen in self._frozen()]
 
     def add(self, trial: Trial) -> None:
         params, distributions = self._space.for_optuna(trial.params)
@@ -133,20 +81,28 @@ class Ledger:
             user_attrs=attributes,
             system_attrs={"position": trial.position},
         )
-        self._storage.create_new_trial(self._study_id, frozen)
+        self._storage.optuna.create_new_trial(self._storage.study_id, frozen)
 
     def update(self, trial: Trial, reason: str | None = None) -> None:
         """The state is written last: until then the trial counts as interrupted."""
-        storage = self._storage
-        trial_id = storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
-        if storage.get_trial(trial_id).state.is_finished():
-            return
+        storage, study_id = self._storage.optuna, self._storage.study_id
+        trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
         if trial.scores:
             storage.set_trial_user_attr(trial_id, "scores", trial.scores)
         if reason:
             storage.set_trial_user_attr(trial_id, "reason", reason)
         values = trial.values if trial.scores else None
         storage.set_trial_state_values(trial_id, _TO_OPTUNA[trial.state], values)
+
+    def _frozen(self) -> list[FrozenTrial]:
+        return self._storage.optuna.get_all_trials(self._storage.study_id, deepcopy=False)
+
+    def _decode_once(self, frozen: FrozenTrial) -> Trial:
+        """Optuna gives a trial that has changed as a new object."""
+        known = self._decoded.get(frozen.number)
+        if known is None or known[0] is not frozen:
+            known = self._decoded[frozen.number] = frozen, _decode(frozen)
+        return known[1]
 
 
 def _shown(identity: dict[str, Any], key: str) -> str:

@@ -26,7 +26,8 @@ _UNSEARCHABLE = {
     **dict.fromkeys(("experiment", "init"), _CHANGES_THE_TASK),
     **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
 }
-_WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage")
+_WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage", "lease")
+_WAVES, _START_UP_TRIALS = 4, 10
 _REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
 
 
@@ -49,6 +50,14 @@ class Plan:
     start: SavedPolicy | None
     identity: dict[str, Any]
     """All that affects results."""
+
+    @property
+    def trials_at_once(self) -> int:
+        """As many as leave the sampler finished trials to learn from."""
+        search = self.search
+        if search.sampler in ("random", "grid"):
+            return search.trials
+        return min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
 
     def trial_settings(self, params: Params) -> Settings:
         """Plain settings: a trial reproduces with no knowledge of its study."""

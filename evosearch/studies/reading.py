@@ -54,7 +54,8 @@ def trial_of(run: RunRecord) -> Trial:
 
 
 def _trial_records(runs: Sequence[RunRecord]) -> tuple[TrialRecord, ...]:
-    by_number = {int(run.tags[tags.TRIAL]): run for run in runs}
+    finished_last = sorted(runs, key=lambda run: run.state in FINISHED)
+    by_number = {int(run.tags[tags.TRIAL]): run for run in finished_last}
     trials = [trial_of(run) for run in by_number.values()]
     front = {trial.number for trial in pareto_front(trials)}
     return tuple(

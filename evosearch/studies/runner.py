@@ -1,7 +1,8 @@
 """Trains the children of one parent run on the workers, a repeat at a time, and logs them.
 
 A job whose run has already finished is answered from the store; an interrupted one goes on in
-the run that it had. So a sweep resumes by asking for the same jobs again.
+the run that it had. So a sweep resumes, or takes over from another process, by asking for the same
+jobs again.
 """
 
 import math
@@ -9,6 +10,7 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from evosearch import artifacts, environments
 from evosearch.policies.saved import SavedPolicy
@@ -19,10 +21,11 @@ from evosearch.studies import tags
 from evosearch.studies.objectives import Scorer
 from evosearch.studies.pace import Pace
 from evosearch.studies.pool import Message, Pool
+from evosearch.studies.sitting import Sitting
+from evosearch.studies.team import Ending
 from evosearch.studies.trials import FINISHED
 from evosearch.studies.worker import BEGUN, Beat, Done, Order
 from evosearch.tracking.secrets import redact
-from evosearch.tracking.store import Store
 
 _TESTED: tuple[Role, ...] = ("run", "winner", "baseline")
 _CHOOSING: tuple[Role, ...] = ("trial", "finalist")
@@ -43,6 +46,8 @@ class Job:
     """Asked after each repeat but the last. Without it, the repeats run side by side."""
     refusal: str | None = None
     """Why it fails without being tried."""
+    is_new: bool = False
+    """Known to have no run yet."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ class Outcome:
     state: State
     repeats: Sequence[Repeat] = ()
     reason: str | None = None
+
+    @property
+    def ending(self) -> Ending:
+        scores = self.job.scorer.scores(self.repeats) if self.job.scorer else ()
+        return Ending(self.job.name, self.state, scores, self.reason)
 
 
 @dataclass(eq=False)
@@ -76,47 +86,74 @@ _Unit = tuple[_Open, int]
 
 
 class Runner:
-    def __init__(
-        self, store: Store, parent: RunRecord, cores: int, retries: int, patience: float = math.inf
-    ) -> None:
-        self.pace = Pace(cores)
-        self._store = store
-        self._parent = parent
+    def __init__(self, sitting: Sitting, retries: int, patience: float = math.inf) -> None:
+        self._sitting = sitting
+        self._store, self._team, self._parent = sitting.store, sitting.team, sitting.parent
+        self.pace = Pace(self._team.me.cores)
         self._retries = retries
-        self._pool: Pool[_Unit] = Pool(cores, patience)
-        self._checkpoints = store.files / "studies" / "checkpoints" / parent.run_id
-        self._mark_orphans()
-        self._earlier = {run.tags[tags.JOB]: run for run in store.find(parent=parent.run_id)}
+        self._pool: Pool[_Unit] = Pool(self._team.me.cores, patience)
+        self._checkpoints = self._store.files / "studies" / "checkpoints" / self._parent.run_id
         self._backlog: deque[Job] = deque()
         self._open: list[_Open] = []
         self._waiting: deque[_Unit] = deque()
+        self.mark_orphans()
 
     @property
     def repeats_left(self) -> float:
-        """Of the jobs under way, and of those that `run_all` has not begun."""
+        """Of the jobs under way here, and this process's share of those `run_all` has not begun."""
         begun = sum(o.job.settings.repeats - sum(o.shares.values()) for o in self._open)
-        return begun + sum(job.settings.repeats for job in self._backlog)
+        return begun + self._team.own_share * sum(job.settings.repeats for job in self._backlog)
 
-    def run_all(self, jobs: Sequence[Job], stop: Callable[[], bool]) -> Iterator[Outcome]:
-        """Cores beyond one for each repeat go to the repeats' rollouts."""
-        self._backlog = deque(jobs)
+    def run_all(self, jobs: Sequence[Job], watch: Callable[[], None]) -> list[Ending]:
+        """Shares the jobs with the team, and gives how each ended, here or elsewhere.
+
+        Cores beyond one for each repeat go to the repeats' rollouts.
+        """
+        team, endings = self._team, {}
+
+        def claims() -> Iterator[Job | None]:
+            while unended := [job for job in jobs if job not in endings]:
+                self._backlog = deque(unended)
+                while self._backlog:
+                    if team.take((job := self._backlog.popleft()).name):
+                        yield job
+                    elif ending := team.ending(job.name):
+                        endings[job] = ending
+                if len(endings) < len(jobs):
+                    yield None
+
+        def stop() -> bool:
+            self._sitting.keep_up()
+            watch()
+            return False
+
         cores_each = max(1, self._pool.size // sum(job.settings.repeats for job in jobs))
-        return self.run((self._backlog.popleft() for _ in jobs), stop, cores_each)
+        for outcome in self.run(claims(), stop, cores_each):
+            endings[outcome.job] = outcome.ending
+            team.turn(partial(team.release, outcome.job.name, outcome.ending))
+        self._sitting.show_failures()
+        return [endings[job] for job in jobs]
 
     def run(
-        self, jobs: Iterable[Job], stop: Callable[[], bool], cores_each: int = 1
+        self, jobs: Iterable[Job | None], stop: Callable[[], bool], cores_each: int = 1
     ) -> Iterator[Outcome]:
-        """Takes the next job only when a worker is free. `stop` is asked several times a second."""
-        upcoming = iter(jobs)
+        """Takes the next job, which this process must hold, only when a worker is free. None in
+        its place means to ask again later. `stop` is asked several times a second."""
+        upcoming, more = iter(jobs), True
         while True:
-            while self._pool.has_room:
+            while self._pool.has_room and (self._waiting or more):
                 if self._waiting:
                     self._submit(self._waiting.popleft(), cores_each)
-                elif (job := next(upcoming, None)) is None:
-                    break
-                elif outcome := self._begin(job):
-                    yield outcome
-            if not self._open:
+                    continue
+                try:
+                    if (job := next(upcoming)) is None:
+                        break
+                except StopIteration:
+                    more = False
+                else:
+                    if outcome := self._begin(job):
+                        yield outcome
+            if not (more or self._open):
                 return
             for unit, message in self._pool.messages():
                 if outcome := self._handle(unit, message):
@@ -128,15 +165,37 @@ class Runner:
     def close(self) -> None:
         self._pool.close()
 
-    def _mark_orphans(self) -> None:
-        """Runs that a killed sweep left. Only one that was really training may have caused it."""
-        for run in self._store.find(parent=self._parent.run_id, state="running"):
-            suspect = (self._checkpoints / run.run_id / BEGUN).exists()
-            count = {tags.INTERRUPTIONS: int(run.tags.get(tags.INTERRUPTIONS, 0)) + suspect}
-            self._store.finish(run.run_id, "killed", reason="Its process died.", tags=count)
+    def mark_orphans(self) -> None:
+        """Runs that say they are running, though nobody has them."""
+
+        def mark() -> None:
+            for run in self._store.find(parent=self._parent.run_id, state="running"):
+                name = run.tags[tags.JOB]
+                if self._team.is_elsewhere(name):
+                    continue
+                # A server that restarts may create a run twice.
+                if (twin := self._earlier(name)) and twin.run_id != run.run_id:
+                    self._store.discard(run.run_id)
+                else:
+                    self._bury(run)
+
+        self._team.turn(mark)
+
+    def _bury(self, run: RunRecord) -> RunRecord:
+        """Only a run that was really training may have caused its process's death."""
+        suspect = (self._checkpoints / run.run_id / BEGUN).exists()
+        count = {tags.INTERRUPTIONS: int(run.tags.get(tags.INTERRUPTIONS, 0)) + suspect}
+        self._store.finish(run.run_id, "killed", reason="Its process died.", tags=count)
+        return self._store.get(run.run_id)
+
+    def _earlier(self, name: str) -> RunRecord | None:
+        runs = self._store.find(parent=self._parent.run_id, tags={tags.JOB: name})
+        return max(reversed(runs), key=lambda run: run.state in FINISHED, default=None)
 
     def _begin(self, job: Job) -> Outcome | None:
-        earlier = self._earlier.pop(job.name, None)
+        earlier = None if job.is_new else self._earlier(job.name)
+        if earlier and earlier.state == "running":
+            earlier = self._bury(earlier)
         if earlier is None:
             run_id = self._store.start(
                 job.settings,
@@ -212,12 +271,15 @@ class Runner:
     def _end(self, opened: _Open, state: State, reason: str | None = None) -> Outcome:
         self._pool.cancel(lambda unit: unit[0] is opened)
         self._waiting = deque(unit for unit in self._waiting if unit[0] is not opened)
+        self._team.look()  # a result that comes after the lease has passed on is discarded
         job = opened.job
         result = None if reason else opened.merged()
         metrics = job.scorer.metrics(result.repeats) if job.scorer and result else {}
         # A failed winner or grid point starts afresh when its command is typed again.
         reset = {tags.INTERRUPTIONS: 0} if state == "failed" else {}
         self._store.finish(opened.run_id, state, result, reason=reason, metrics=metrics, tags=reset)
+        # Another machine may have to read it, and cannot see what waits on this one's disk.
+        self._store.require_delivered(opened.run_id)
         self._open.remove(opened)
         if state in FINISHED:
             shutil.rmtree(self._checkpoints / opened.run_id, ignore_errors=True)

@@ -14,8 +14,9 @@ from optuna.trial import FrozenTrial, TrialState
 from evosearch import seeds
 from evosearch.errors import UserError
 from evosearch.settings.search import SearchSettings
-from evosearch.studies.ledger import directions, quiet_optuna
+from evosearch.studies.ledger import directions
 from evosearch.studies.space import Space
+from evosearch.studies.storage import quiet_optuna
 from evosearch.studies.trials import Trial, ranked
 
 Params = dict[str, Any]

@@ -1,9 +1,9 @@
-"""A search from start to end. Running it again resumes it, extends it or only reads it."""
+"""A search from start to end. Running it again resumes, extends or joins it, or only reads it."""
 
 import logging
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,17 +11,20 @@ from evosearch import artifacts
 from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.records import RunRecord, StudyRecord
-from evosearch.reporting.progress import sweep_progress
 from evosearch.studies import tags
-from evosearch.studies.identity import digest
-from evosearch.studies.ledger import Ledger
-from evosearch.studies.parent import own_folder, running
+from evosearch.studies.identity import digest, require_same
+from evosearch.studies.joining import SHARED_STORE
+from evosearch.studies.launchers import Launcher, run_here
+from evosearch.studies.ledger import Ledger, directions
 from evosearch.studies.plan import Plan, make_plan
 from evosearch.studies.reading import STUDY_FILE, read_study, trial_of
-from evosearch.studies.stages import Stages
+from evosearch.studies.selection import finished_count
+from evosearch.studies.sitting import Sitting, Sweep
+from evosearch.studies.stages import Stages, announce
+from evosearch.studies.storage import Storage, open_storage
+from evosearch.studies.team import Team
 from evosearch.studies.trials import Trial
 from evosearch.studies.tuning import Tuning
-from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.secrets import redact
 from evosearch.tracking.store import Store
 
@@ -30,60 +33,108 @@ log = logging.getLogger(__name__)
 
 def run_search(recipe: Recipe, sweeps: Sequence[str] = ()) -> StudyRecord:
     """In the working directory's store. `sweeps` are overrides in Hydra's sweep syntax."""
-    started = time.monotonic()
+    started = time.time()
     return run_plan(make_plan(Store(create=False), recipe, sweeps), started)
 
 
-def run_plan(plan: Plan, started: float, arguments: Sequence[str] = ()) -> StudyRecord:
+def run_plan(
+    plan: Plan, started: float, arguments: Sequence[str] = (), launcher: Launcher | None = None
+) -> StudyRecord:
     """`search.timeout` counts from `started`. `arguments` are kept for the report."""
-    store, search = Store(), plan.search
-    with own_folder(store, plan.name) as folder, disk_errors(folder):
-        location = search.storage or str(folder / "journal.log")
-        ledger = Ledger(location, plan.name, search.objective, plan.space)
-        parent = _parent_run(store, plan, ledger, arguments)
-        tuning = Tuning(plan, ledger)
-        # If the study was given another storage, MLflow still knows its trials.
-        for run in store.find(parent=parent.run_id, role="trial"):
-            if (trial := trial_of(run)).number == len(tuning.trials):
-                tuning.add(Trial(trial.number, trial.params, trial.reference))
+    search = Search(plan, started, arguments)
+    parent = launcher.run(search) if launcher else run_here(search)
+    if parent.state != "complete":
+        raise UserError(parent.reason or f"{plan.name} was stopped. The same command resumes it.")
+    log.info(
+        "To browse it in Optuna: %s", shlex.join(["optuna-dashboard", redact(search.location)])
+    )
+    return read_study(Store(), plan.name)
+
+
+class Search(Sweep):
+    def __init__(self, plan: Plan, started: float, arguments: Sequence[str]) -> None:
+        self.name, self.size, self.lease = plan.name, plan.search.trials, plan.search.lease
+        self.workers = plan.settings.workers
+        self.useful_jobs = plan.trials_at_once
+        self.location = plan.search.storage or ""
+        self._plan, self._started, self._arguments = plan, started, arguments
+
+    def open(self, folder: Path) -> Storage:
+        search = self._plan.search
+        self.location = search.storage or str(folder / "journal.log")
+        return open_storage(self.location, self.name, directions(search.objective))
+
+    def find_parent(self, store: Store, storage: Storage) -> RunRecord | None:
+        plan = self._plan
+        ledger = Ledger(storage, plan.name, plan.space)
+        ledger.check(plan.identity)
+        for parent in store.find(role="study", study=plan.name):
+            if parent.tags[tags.IDENTITY] != digest(plan.identity):
+                raise UserError(
+                    f"Study '{plan.name}' has other settings. Choose another search.name."
+                )
+            return parent
+        if ledger.load():
+            raise UserError(
+                f"Study '{plan.name}' has trials in Optuna's storage but no run in {store}. "
+                "Restore the run, or start anew under another search.name. To join a search on "
+                f"another machine, both need the same store. {SHARED_STORE}"
+            )
+        return None
+
+    def begin(self, store: Store, team: Team, parent: RunRecord | None) -> tuple[RunRecord, bool]:
+        tuning = Tuning(self._plan, team)
+        tuning.ledger.claim(self._plan.identity)
+        parent = parent or self._new_parent(store)
+        tuning.refresh()
+        if not team.others:
+            # If the study was given another storage, MLflow still knows its trials.
+            trials = map(trial_of, store.find(parent=parent.run_id, role="trial"))
+            for trial in sorted(trials, key=lambda trial: trial.number):
+                if trial.number == len(tuning.trials):
+                    tuning.add(Trial(trial.number, trial.params, trial.reference))
         tuning.suspend()
-        if parent.state != "complete" or tuning.unstarted:
-            with running(store, parent), sweep_progress(plan.name, search.trials) as display:
-                _describe(store, plan, parent)
-                Stages(store, plan, parent, tuning, display, started).run()
-        log.info("To browse it in Optuna: %s", shlex.join(["optuna-dashboard", redact(location)]))
-    return read_study(store, plan.name)
+        has_work = parent.state != "complete" or tuning.unstarted > 0
+        if has_work and not team.others:
+            self._describe(store, parent)
+        return parent, has_work
 
+    def work(self, sitting: Sitting) -> bool:
+        return Stages(self._plan, sitting, self._started).run()
 
-def _parent_run(store: Store, plan: Plan, ledger: Ledger, arguments: Sequence[str]) -> RunRecord:
-    ledger.claim(plan.identity)
-    identity = digest(plan.identity)
-    for parent in store.find(role="study", study=plan.name):
-        if parent.tags[tags.IDENTITY] != identity:
-            raise UserError(f"Study '{plan.name}' has other settings. Choose another search.name.")
-        return parent
-    if ledger.load():
-        raise UserError(
-            f"Study '{plan.name}' has trials in Optuna's storage but no run in {store}. "
-            "Restore the run, or start anew under another search.name."
-        )
-    labels = {tags.IDENTITY: identity}
-    if arguments:
-        labels[tags.COMMAND] = shlex.join(map(redact, arguments))
-    run_id = store.start(
-        plan.settings, "study", plan.name, study=plan.name, tags=labels, start=plan.start,
-        params={key: value for key, value in plan.identity.items() if key.startswith("search.")},
-    )  # fmt: skip
-    return store.get(run_id)
+    def follow(self, sitting: Sitting) -> Callable[[], None]:
+        tuning = Tuning(self._plan, sitting.team)
+        sitting.team.storage.patiently(tuning.refresh)
+        announce(self._plan, tuning, sitting, "the launcher's jobs")
 
+        def show() -> None:
+            sitting.team.storage.patiently(tuning.refresh)
+            sitting.display.update(done=finished_count(tuning.trials), best=tuning.best)
 
-def _describe(store: Store, plan: Plan, parent: RunRecord) -> None:
-    """Leaves with the run what `read_study` needs, even if a kill cut its creation short."""
-    storage = plan.search.storage and redact(plan.search.storage)
-    search = plan.search.model_copy(update={"storage": storage})
-    with TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        artifacts.write_inputs(plan.settings, plan.start, folder)
-        (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
-        for path in sorted(folder.iterdir()):
-            store.attach(parent.run_id, path)
+        return show
+
+    def require_this_machine(self) -> None:
+        require_same(self._plan.identity, self._plan.settings, self._plan.start)
+
+    def _new_parent(self, store: Store) -> RunRecord:
+        plan = self._plan
+        labels = {tags.IDENTITY: digest(plan.identity)}
+        if self._arguments:
+            labels[tags.COMMAND] = shlex.join(map(redact, self._arguments))
+        run_id = store.start(
+            plan.settings, "study", plan.name, study=plan.name, tags=labels, start=plan.start,
+            params={k: value for k, value in plan.identity.items() if k.startswith("search.")},
+        )  # fmt: skip
+        return store.get(run_id)
+
+    def _describe(self, store: Store, parent: RunRecord) -> None:
+        """Leaves with the run what `read_study` needs, even if a kill cut its creation short."""
+        plan = self._plan
+        storage = plan.search.storage and redact(plan.search.storage)
+        search = plan.search.model_copy(update={"storage": storage})
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            artifacts.write_inputs(plan.settings, plan.start, folder)
+            (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
+            for path in sorted(folder.iterdir()):
+                store.attach(parent.run_id, path)

@@ -3,50 +3,117 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
-from evosearch.records import RunRecord
 from evosearch.reporting import text
-from evosearch.reporting.progress import SweepDisplay
-from evosearch.rollout.backend import worker_count
 from evosearch.studies import tags
 from evosearch.studies.plan import Plan
 from evosearch.studies.publish import publish
 from evosearch.studies.reading import read_study
 from evosearch.studies.runner import Job, Runner
 from evosearch.studies.selection import Retraining, finished_count, select
+from evosearch.studies.sitting import Sitting
+from evosearch.studies.team import Ending
 from evosearch.studies.tuning import Tuning
-from evosearch.tracking.store import Store, StoreError
+from evosearch.tracking.store import StoreError
 
 _SAFETY = 1.15  # finalists are better than the average trial, and their episodes often longer
+_SELECTION_TERMS = {"finalists", "selection_repeats"}
 _PARENT_METRICS = ("validation/return", "test/return", "test/saved_return")
 
 
+def announce(plan: Plan, tuning: Tuning, sitting: Sitting, workers: str) -> None:
+    search, note = plan.search, sitting.display.note
+    budget = plan.trial_settings({}).budget
+    size = (
+        text.plural(budget.generations, "generation")
+        if budget.generations
+        else f"{text.count(budget.steps)} steps"
+    )
+    note(
+        f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size} on "
+        f"{text.plural(plan.settings.repeats, 'seed')}, chosen by {search.sampler}, with "
+        f"{workers} on the {plan.identity['backend']} back end."
+    )
+    for key, sweep in plan.space.texts.items():
+        note(f"  {key}={sweep}")
+    note(
+        f"Then, on the full budget: the best {search.finalists} and the defaults on "
+        f"{text.plural(search.selection_repeats, 'fresh seed')}; winner and baseline on "
+        f"{search.final_repeats} more, tested in Gymnasium."
+    )
+    if done := finished_count(tuning.trials):
+        note(f"Going on from {text.plural(done, 'finished trial')}.")
+    if hosts := sorted({member.host for member in sitting.team.others}):
+        note(f"Joining the search on {', '.join(hosts)}.")
+
+
 class Stages:
-    def __init__(
-        self,
-        store: Store,
-        plan: Plan,
-        parent: RunRecord,
-        tuning: Tuning,
-        display: SweepDisplay,
-        started: float,
-    ) -> None:
-        self._store, self._plan, self._parent = store, plan, parent
-        self._tuning, self._display = tuning, display
+    """Every member of the team goes through them. The first to reach the selection sets its terms,
+    and thereby ends the trials for all."""
+
+    def __init__(self, plan: Plan, sitting: Sitting, started: float) -> None:
+        self._plan, self._sitting = plan, sitting
+        self._store, self._team, self._display = sitting.store, sitting.team, sitting.display
         self._search = search = plan.search
-        self._cores = worker_count(plan.settings.workers)
-        self._runner = Runner(store, parent, self._cores, search.retries, search.hang_timeout)
+        self._tuning = Tuning(plan, sitting.team)
+        self._runner = Runner(sitting, search.retries, search.hang_timeout)
         self._timeout = search.timeout or math.inf
         self._deadline = started + self._timeout
+        self._was_called_away = False
 
-    def run(self) -> None:
-        self._announce()
+    def run(self) -> bool:
+        """Gives whether another member's selection cut short this one's trials."""
+        team, tuning = self._team, self._tuning
+        team.storage.patiently(tuning.refresh)
+        announce(self._plan, tuning, self._sitting, text.plural(team.me.cores, "worker"))
         with closing(self._runner):
             self._tune()
+            while not team.turn(self._enter_selection):
+                self._tune()
+            wants_more = self._was_called_away and tuning.unstarted > 0 and self._has_time()
+            self._display.update(done=finished_count(tuning.trials), best=tuning.best)
+            if tuning.unstarted and not wants_more:
+                self._display.note(
+                    f"search.timeout leaves {text.plural(tuning.unstarted, 'trial')} for another "
+                    "time. The same command goes on with them."
+                )
             self._select()
         self._display.update(stage="writing the report", seconds_left=0)
+        name = f"publishing {finished_count(tuning.trials)}"
+        self._sitting.wait_until(lambda: team.ending(name) or team.take(name))
+        if team.holds(name):
+            self._publish()
+            team.turn(partial(team.release, name, Ending(name, "complete")))
+        return wants_more
+
+    def _tune(self) -> None:
+        tuning, self._was_called_away = self._tuning, False
+        try:
+            for outcome in self._runner.run(tuning.jobs(self._has_time), self._watch_trials):
+                tuning.record(outcome)
+        except BaseException:
+            with suppress(StoreError):
+                self._team.turn(tuning.suspend)
+            raise
+        finally:
+            self._sitting.show_failures()
+
+    def _enter_selection(self) -> bool:
+        """In a turn. False if the member that called it has gone, so that the trials go on."""
+        self._tuning.suspend()
+        self._tuning.require_a_result()
+        theirs = self._team.selection
+        if self._was_called_away and theirs is None:
+            return False
+        self._was_called_away = theirs is not None
+        fitted = self._runner.pace.fitted(self._search, self._time_left)
+        self._team.change(selection=theirs or fitted.model_dump(include=_SELECTION_TERMS))
+        return True
+
+    def _publish(self) -> None:
+        self._runner.mark_orphans()
         study = read_study(self._store, self._plan.name)
         if not study.selections:
             raise StoreError(
@@ -56,55 +123,12 @@ class Stages:
         publish(self._store, study)
         winner = study.selections[-1].winner
         metrics = {name: winner.metrics[name] for name in _PARENT_METRICS}
-        self._store.finish(self._parent.run_id, "complete", metrics=metrics)
-
-    def _announce(self) -> None:
-        plan, search, note = self._plan, self._search, self._display.note
-        budget = plan.trial_settings({}).budget
-        size = (
-            text.plural(budget.generations, "generation")
-            if budget.generations
-            else f"{text.count(budget.steps)} steps"
-        )
-        note(
-            f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size} on "
-            f"{text.plural(plan.settings.repeats, 'seed')}, chosen by {search.sampler}, with "
-            f"{text.plural(self._cores, 'worker')} on the {plan.identity['backend']} back end."
-        )
-        for key, sweep in plan.space.texts.items():
-            note(f"  {key}={sweep}")
-        note(
-            f"Then, on the full budget: the best {search.finalists} and the defaults on "
-            f"{text.plural(search.selection_repeats, 'fresh seed')}; winner and baseline on "
-            f"{search.final_repeats} more, tested in Gymnasium."
-        )
-        if done := finished_count(self._tuning.trials):
-            note(f"Going on from {text.plural(done, 'finished trial')}.")
-
-    def _tune(self) -> None:
-        tuning = self._tuning
-        try:
-            for outcome in self._runner.run(tuning.jobs(self._has_time), self._watch_trials):
-                tuning.record(outcome)
-                if outcome.state == "failed":
-                    self._note_failure(outcome.job, outcome.reason)
-        finally:
-            tuning.suspend()
-        tuning.require_a_result()
-        self._display.update(done=finished_count(tuning.trials), best=tuning.best)
-        if tuning.unstarted:
-            self._display.note(
-                f"search.timeout leaves {text.plural(tuning.unstarted, 'trial')} for another "
-                "time. The same command goes on with them."
-            )
-
-    def _note_failure(self, job: Job, reason: str | None) -> None:
-        headline = str(reason).partition("\n")[0]
-        self._display.note(f"{job.name} failed: {headline}")
+        self._store.finish(study.run.run_id, "complete", metrics=metrics)
+        self._store.require_delivered(study.run.run_id)
 
     @property
     def _time_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - time.time()
 
     @property
     def _ending(self) -> float:
@@ -123,14 +147,18 @@ class Stages:
 
     def _watch_trials(self) -> bool:
         tuning, left = self._tuning, None
+        if self._sitting.keep_up():
+            self._team.storage.patiently(tuning.refresh)
         if self._runner.pace.known:
             scored = [len(trial.scores) for trial in tuning.trials if trial.scores]
             unpruned = sum(scored) / len(scored) / self._plan.settings.repeats if scored else 1
-            left = self._trial_seconds(tuning.unstarted * unpruned) + self._ending
+            own_trials = tuning.unstarted * self._team.own_share
+            left = self._trial_seconds(own_trials * unpruned) + self._ending
             left = min(left, max(self._time_left, self._ending))
         done = finished_count(tuning.trials)
         self._display.update(stage="trials", done=done, best=tuning.best, seconds_left=left)
-        return not self._has_time(more_trials=0)
+        self._was_called_away = self._team.selection is not None
+        return self._was_called_away or not self._has_time(more_trials=0)
 
     def _select(self) -> None:
         trials, pace = self._tuning.trials, self._runner.pace
@@ -138,7 +166,7 @@ class Stages:
         earlier = read_study(self._store, self._plan.name).selections
         if any(selection.winner.tags[tags.SELECTION] == seen for selection in earlier):
             return
-        search = pace.fitted(self._search, self._time_left)
+        search = self._search.model_copy(update=self._team.selection)
         if search != self._search:
             self._display.note(
                 f"search.timeout has room for {text.plural(search.finalists, 'finalist')} "
@@ -166,16 +194,10 @@ class Stages:
         ]
         racing = retrainings[0].role == "finalist"
 
-        def watch() -> bool:
+        def watch() -> None:
             left = pace.seconds(self._runner.repeats_left, tested=not racing)
             left += pace.seconds(2 * self._search.final_repeats, tested=True) if racing else 0
             stage = "retraining the finalists" if racing else "testing the winner"
             self._display.update(stage=stage, seconds_left=left if pace.known else None)
-            return False
 
-        scores = {}
-        for outcome in self._runner.run_all(jobs, watch):
-            scores[outcome.job] = scorer.scores(outcome.repeats)
-            if outcome.state == "failed":
-                self._note_failure(outcome.job, outcome.reason)
-        return [scores[job] for job in jobs]
+        return [ending.scores for ending in self._runner.run_all(jobs, watch)]

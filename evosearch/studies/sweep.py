@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import Override, Sweep, ValueType
+from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from evosearch.config.compose import Recipe
@@ -15,6 +15,7 @@ from evosearch.config.overrides import lines_of, parse
 from evosearch.errors import UserError
 from evosearch.reporting import summary
 from evosearch.studies.grid import run_grid
+from evosearch.studies.launchers import Launcher, launcher_of
 from evosearch.studies.plan import Plan, make_plan
 from evosearch.studies.search import run_plan
 from evosearch.tracking.store import Store
@@ -23,25 +24,20 @@ _ONE_STUDY_EACH = ("env", "seed", "search")
 _NEEDLESS_QUOTES = re.compile(r"^(init|search\.\w+)='([\w./-]+)'$")  # added by `parse`
 
 
-def run_sweep(hydra: DictConfig, loader: ConfigLoader, arguments: Sequence[str]) -> None:
-    started = time.monotonic()
-    if (launcher := hydra.runtime.choices["hydra/launcher"]) != "basic":
-        raise UserError(
-            f"hydra/launcher={launcher} is not supported: sweeps run on this machine's cores. "
-            "Leave it out, and set `workers` to choose how many."
-        )
+def run_sweep(context: HydraContext, config: DictConfig, arguments: Sequence[str]) -> None:
+    started, hydra, launcher = time.time(), config.hydra, launcher_of(context, config)
     overrides = parse(arguments)
     for override in overrides:
-        override.config_loader = loader  # glob() lists a group's options
+        override.config_loader = context.config_loader  # glob() lists a group's options
     sweeps = [override for override in overrides if override.is_sweep_override()]
     base = Recipe.from_hydra(hydra, lines_of(o for o in overrides if not o.is_sweep_override()))
     if hydra.runtime.choices.get("search") or any(o.key_or_group == "search" for o in sweeps):
         plans = list(_plans(base, sweeps))  # all are checked before the first one starts
         folders = [f"--config-dir={folder}" for folder in base.folders]
         typed = [_NEEDLESS_QUOTES.sub(r"\1=\2", argument) for argument in arguments]
-        _run_studies(plans, started, [*folders, "-m", *typed])
+        _run_studies(plans, started, [*folders, "-m", *typed], launcher)
     else:
-        _run_grid(base, sweeps)
+        _run_grid(base, sweeps, launcher)
 
 
 def _points(base: Recipe, sweeps: Sequence[Override]) -> Iterator[tuple[Sequence[str], Recipe]]:
@@ -61,11 +57,13 @@ def _points(base: Recipe, sweeps: Sequence[Override]) -> Iterator[tuple[Sequence
         yield point, replace(base, overrides=(*base.overrides, *point))
 
 
-def _run_grid(base: Recipe, sweeps: Sequence[Override]) -> None:
+def _run_grid(base: Recipe, sweeps: Sequence[Override], launcher: Launcher | None) -> None:
     points = {
         " ".join(point) or "run": recipe.settings() for point, recipe in _points(base, sweeps)
     }
-    parent, children = run_grid(points)
+    if launcher:
+        launcher.check()
+    parent, children = run_grid(points, launcher)
     summary.print_grid(parent, children)
     if parent.state != "complete":
         raise UserError(f"{parent.reason} The same command tries those again.")
@@ -87,14 +85,19 @@ def _plans(base: Recipe, sweeps: Sequence[Override]) -> Iterator[Plan]:
         yield plan
 
 
-def _run_studies(plans: Sequence[Plan], started: float, arguments: Sequence[str]) -> None:
+def _run_studies(
+    plans: Sequence[Plan], started: float, arguments: Sequence[str], launcher: Launcher | None
+) -> None:
     """A study that fails does not keep the others from running."""
+    if launcher:
+        for plan in plans:
+            launcher.check(plan.search.storage)
     errors = []
     for plan in plans:
         try:
-            summary.print_study(run_plan(plan, started, arguments))
+            summary.print_study(run_plan(plan, started, arguments, launcher))
         except UserError as error:
             errors.append(f"{plan.name}: {error}" if len(plans) > 1 else str(error))
-        started = time.monotonic()
+        started = time.time()
     if errors:
         raise UserError("\n".join(errors))

@@ -105,9 +105,8 @@ class Client:
         run_id = change.run_id
         with self.errors():
             run = self.mlflow.get_run(run_id)
-            has_ended = run.data.tags[fields.STATE] not in ("running", "killed")
-            if change.state == "killed" and has_ended:
-                return  # It only looked abandoned, while its real end waited in the outbox.
+            if _comes_too_late(change, run):
+                return
             if run.info.lifecycle_stage == "deleted":
                 self.mlflow.restore_run(run_id)
             if self._database:
@@ -169,12 +168,21 @@ class Client:
             return Path(self.mlflow.download_artifacts(run_id, "", target))
 
 
+def _comes_too_late(change: Change, run: Run) -> bool:
+    state = run.data.tags[fields.STATE]
+    if change.state == "killed":  # It only looked abandoned, while its end waited in an outbox.
+        return state not in ("running", "killed")
+    # Another process has taken the run over and finished it. Only a study can be extended.
+    is_final = state in ("complete", "pruned") and run.data.tags[fields.ROLE] != "study"
+    return is_final and change.state is not None
+
+
 def _tag_clauses(tags: Mapping[str, str]) -> list[str]:
     """MLflow's filters cannot escape a quote, so only harmless text goes into one."""
     return [
         f"tags.`{key}` = '{value}'"
         for key, value in tags.items()
-        if re.fullmatch(r"[\w.\- ]+", key + value)
+        if re.fullmatch(r"[\w.\- :,=]+", key + value)
     ]
 
 

@@ -62,6 +62,9 @@ class Outbox:
                 if not self._deliver_queue(queue):
                     return
 
+    def holds(self, run_id: str) -> bool:
+        return any(self.folder.glob(f"{run_id}-*.change"))
+
     def _lock(self, queue: str) -> FileLock:
         return FileLock(self.folder / f"{queue}.lock")
 

@@ -162,6 +162,23 @@ class Store:
         )
         self._outbox.post(change, partial(artifacts.write_result, result))
 
+    def require_delivered(self, run_id: str) -> None:
+        if self._outbox.holds(run_id):
+            raise StoreError(
+                f"Cannot use the store at {self}. No result is lost: "
+                "run the same command again when the store is back."
+            )
+
+    def tag(self, run_id: str, key: str, value: str) -> None:
+        """For what matters only now: it is not kept for later if the store is away."""
+        with self.client.errors():
+            self.client.mlflow.set_tag(_checked(run_id), key, value)
+
+    def discard(self, run_id: str) -> None:
+        """As deleting it in the UI does."""
+        with self.client.errors():
+            self.client.mlflow.delete_run(_checked(run_id))
+
     def attach(self, run_id: str, path: Path) -> None:
         """Adds a file or a folder to the run's artifacts. Files of the same name are replaced."""
         copy = shutil.copytree if path.is_dir() else shutil.copyfile

@@ -1,6 +1,8 @@
 import shutil
+import uuid
 
 import pytest
+import servers
 from tiny_studies import SMALL_ENDING, TINY
 
 from evosearch.config.compose import Recipe
@@ -33,3 +35,16 @@ def search(store, monkeypatch):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def database_server():
+    if servers.postgres_programs() is None:
+        pytest.skip("PostgreSQL is not installed (Debian: apt-get install postgresql).")
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(database_server):
+    return database_server.new_database(f"test_{uuid.uuid4().hex}")

@@ -3,9 +3,7 @@ import runpy
 import signal
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -14,7 +12,7 @@ from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.errors import UserError
 from evosearch.policies.imports import find
-from evosearch.studies import ledger, parent
+from evosearch.studies import ledger
 from evosearch.studies.reading import read_study
 from evosearch.studies.runner import Runner
 from evosearch.tracking.client import Client
@@ -141,22 +139,6 @@ def test_a_trial_that_keeps_taking_the_search_down_is_given_up(search, monkeypat
     sound, fatal = by_number(search("search.trials=2", "search.retries=0"))
     assert (sound.state, fatal.state) == ("complete", "failed")
     assert "interrupted" in fatal.run.reason
-
-
-def test_a_second_start_waits_and_then_finds_the_study_done(search, store, monkeypatch):
-    waiting = threading.Event()
-    monkeypatch.setattr(parent.log, "warning", lambda *_: waiting.set())
-    search_twice = ("search.trials=3", "search.name=twice")
-    with ThreadPoolExecutor(2) as threads:
-        with parent.own_folder(store, "twice"):
-            starts = []
-            for _ in range(2):
-                starts.append(threads.submit(search, *search_twice))
-                assert waiting.wait(120)
-                waiting.clear()
-        first, second = (start.result() for start in starts)
-    assert first == second
-    assert faults["problems"](store, first, 3) == []
 
 
 def test_an_edited_env_never_reaches_a_new_worker(search, store, monkeypatch):

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from urllib.request import urlopen
 
-import optuna
 import pytest
 from tiny_studies import SMALL_ENDING, TINY, Dial
 
@@ -211,17 +210,3 @@ def test_a_password_in_the_storage_url_is_never_shown(search, store):
         search("search.storage=nodriver://me:hunter2@127.0.0.1/db")
     assert "hunter2" not in str(refusal.value)
     assert not store.find()
-
-
-def test_a_password_in_the_storage_url_is_never_stored(search, store, monkeypatch, capsys):
-    real, url = optuna.storages.get_storage, "postgresql://me:hunter2@127.0.0.1/db"
-    monkeypatch.setattr(
-        optuna.storages, "get_storage", lambda s: real("sqlite:///stand-in.db" if s == url else s)
-    )
-    arguments = ["-m", "search=hybrid", *TINY, "search.trials=1", f"search.storage={url}"]
-    assert main(arguments) == 0
-    shown = "".join(capsys.readouterr())
-    assert "optuna-dashboard" in shown
-    assert "hunter2" not in shown
-    files = [path for path in store.folder.rglob("*") if path.is_file()]
-    assert not [path for path in files if b"hunter2" in path.read_bytes()]

@@ -6,13 +6,13 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
-from urllib.error import HTTPError, URLError
+from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import urlopen
 
 import pytest
+from servers import answers, mlflow_server
 from stored_results import empty_store, log_run, make_result
 
 from evosearch import artifacts
@@ -31,12 +31,6 @@ def running(*arguments, **options):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-
-def answers(port):
-    with suppress(URLError, ConnectionError), urlopen(f"http://127.0.0.1:{port}/health"):
-        return True
-    return False
 
 
 def log_study(store, name):
@@ -102,16 +96,10 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
 
 
 def test_a_tracking_server_that_falls_silent_loses_no_result(tmp_path, monkeypatch, capfd, caplog):
-    home = empty_store(tmp_path / "server").folder
-    with ui.listen(0) as listener:
-        port = listener.getsockname()[1]
-    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     monkeypatch.chdir(tmp_path)
-    with running("-m", "mlflow", "server", "--workers=1", f"--port={port}", cwd=home) as server:
-        while not answers(port):
-            assert server.poll() is None
-            time.sleep(0.2)
+    with mlflow_server(empty_store(tmp_path / "server").folder) as mlflow:
+        server, port = mlflow.process, mlflow.port
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ada:s3cret@127.0.0.1:{port}")
         store, result = Store(), make_result()
         parent = store.start(result.settings, "study", "it's", study="it's")

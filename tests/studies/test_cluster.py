@@ -1,0 +1,163 @@
+"""Several commands and launchers on one search, with a real MLflow server and PostgreSQL."""
+
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import servers
+from tiny_studies import SMALL_ENDING, TINY, plant
+
+from evosearch.cli.main import main
+from evosearch.studies.reading import read_study
+from evosearch.tracking.store import Store
+
+ROOT = Path(__file__).parents[2]
+problems = runpy.run_path(str(ROOT / "benchmarks/faults.py"))["problems"]
+SEARCH = ("-m", "search=hybrid", *TINY, *SMALL_ENDING)
+
+
+@pytest.fixture(scope="module")
+def mlflow(database_server, tmp_path_factory):
+    database = database_server.new_database("mlflow")
+    with servers.mlflow_server(tmp_path_factory.mktemp("server"), database) as server:
+        yield server
+
+
+@pytest.fixture
+def remote(mlflow, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.chdir(tmp_path)
+    return Store()
+
+
+@contextmanager
+def machine(folder, *arguments):
+    """A command with a working directory of its own, and the report left out."""
+    Path(folder).mkdir(exist_ok=True)
+    program = (
+        "import sys; from evosearch.studies import stages; from evosearch.cli.main import main;"
+        "stages.publish = lambda *_: print('PUBLISHED'); sys.exit(main())"
+    )
+    with (
+        Path(folder, "output").open("w") as output,
+        subprocess.Popen(
+            [sys.executable, "-c", program, *arguments],
+            cwd=folder,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def until(condition, *processes):
+    while not condition():
+        assert all(process.poll() is None for process in processes)
+        time.sleep(0.1)
+
+
+def files_with_the_password(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return [path for path in files if servers.PASSWORD.encode() in path.read_bytes()]
+
+
+def test_a_second_machine_joins_and_takes_over_from_one_that_froze(remote, postgres_url):
+    search = (*SEARCH, "search.name=two", "search.trials=6", "search.lease=4")
+    search = (*search, f"search.storage={postgres_url}")
+    Path("a").mkdir()
+    Path("a/00-gate.fault").touch()
+    with machine("a", *search) as first:
+        until(Path("a/at-the-gate").exists, first)
+        with machine("b", *search) as second:
+            until(lambda: len(remote.find(study="two", state="complete")) >= 2, first, second)
+            os.kill(first.pid, signal.SIGSTOP)
+            Path("a/at-the-gate").unlink()  # its worker ends the repeat, and the result waits
+            assert second.wait() == 0
+        finished = remote.find(study="two")
+        os.kill(first.pid, signal.SIGCONT)
+        assert first.wait() == 0
+
+    outputs = [Path(name, "output").read_text() for name in "ab"]
+    assert "its results are discarded" in outputs[0]
+    assert "Joining the search" in outputs[1]
+    assert [output.count("PUBLISHED") for output in outputs] == [0, 1]
+    assert all("Winner:" in output for output in outputs)
+    assert [(r.state, r.metrics) for r in remote.find(study="two")] == [
+        (r.state, r.metrics) for r in finished
+    ]
+    study = read_study(remote, "two")
+    assert problems(remote, study, 6, postgres_url) == []
+    assert len(study.selections) == len(remote.find(study="two", role="winner")) == 1
+
+
+def test_submitit_jobs_outlast_a_restart_and_every_command_reads_the_server(
+    remote, database_server, postgres_url, capsys
+):
+    search = ("search.name=jobs", "search.trials=6", f"search.storage={postgres_url}")
+    plant("gate")
+    with machine(".", *SEARCH, *search, "hydra/launcher=submitit_local", "workers=2") as command:
+        until(Path("at-the-gate").exists, command)
+        database_server.stop()
+        database_server.start()
+        Path("at-the-gate").unlink()
+        assert command.wait() == 0, Path("output").read_text()
+    assert len(list(Path("mlruns/launcher").rglob("*_result.pkl"))) == 2
+    assert files_with_the_password(".") == []
+    study = read_study(remote, "jobs")
+    assert problems(remote, study, 6, postgres_url) == []
+    assert (study.run.folder() / "report.html").exists()
+
+    Path("elsewhere").mkdir()
+    os.chdir("elsewhere")
+    for arguments, expected in [
+        (["list"], "jobs"),
+        (["list", "jobs"], study.trials[0].run.run_id[:8]),
+        (["ui", "jobs"], os.environ["MLFLOW_TRACKING_URI"]),
+        (["report", "jobs"], ".html"),
+        (["evaluate", "jobs", "--episodes=3"], "3 fresh episodes"),
+        (["reproduce", "jobs"], "match"),
+    ]:
+        assert main(arguments) == 0
+        shown = "".join(capsys.readouterr())
+        assert expected in shown
+        assert servers.PASSWORD not in shown
+    assert not Path("mlflow.db").exists()
+
+
+def test_joblib_jobs_share_a_grid_and_report_its_failure(store, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    plant("raise")
+    with machine(".", "-m", *TINY, "seed=0,1,2,3", "hydra/launcher=joblib", "workers=2") as grid:
+        assert grid.wait() != 0
+    output = Path("output").read_text()
+    assert "Launching 2 jobs" in output
+    assert "failed: RuntimeError: the dial came off" in output
+    assert "1 of 4 runs failed" in output
+    assert sorted(run.state for run in store.find(role="run")) == [*["complete"] * 3, "failed"]
+
+
+def test_a_machine_that_cannot_share_the_store_is_refused(store, monkeypatch, capsys):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    search = (*SEARCH, "search.name=near", "search.lease=4")
+    plant("gate")
+    with machine(".", *search) as first:
+        until(Path("at-the-gate").exists, first)
+        monkeypatch.setattr("socket.gethostname", lambda: "far-away")
+        assert main(search) != 0
+        assert first.poll() is None
+    error = capsys.readouterr().err
+    assert "cannot share the SQLite store" in error
+    assert "MLFLOW_TRACKING_URI=http://" in error
+    assert [run.state for run in store.find()] == ["running", "running"]
