@@ -25,13 +25,22 @@ def choose_backend(settings: Settings, network: Network) -> str:
     elif not isinstance(network, Mlp):
         obstacle = f"policy={settings.policy.name} cannot be compiled (mlp and linear can)"
     else:
-        return "compiled"
-    if settings.backend == "compiled":
-        raise UserError(f"backend=compiled: {obstacle}. Use backend=auto.")
+        return "cuda" if settings.backend == "cuda" else "compiled"
+    if settings.backend != "auto":
+        raise UserError(f"backend={settings.backend}: {obstacle}. Use backend=auto.")
     return "gymnasium"
 
 
+def require_hardware(backend: str) -> None:
+    """Call it where training will run: a cluster's login node has no GPU."""
+    if backend == "cuda":
+        from evosearch.rollout.cuda_device import find_device
+
+        find_device()
+
+
 def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
+    require_hardware(backend)
     workers = worker_count(settings.workers)
     if backend == "gymnasium":
         from evosearch.rollout.gymnasium import GymnasiumDriver

@@ -133,5 +133,5 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     repeats: Annotated[int, Field(ge=1, le=10**4)]
     init: str | None
-    backend: Literal["auto", "compiled", "gymnasium"]
+    backend: Literal["auto", "compiled", "gymnasium", "cuda"]
     workers: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"]
