@@ -48,7 +48,7 @@ def output(*command):
 def until(condition, command=None):
     while not condition():
         if command and command.poll() is not None:
-            sys.exit(f"The search ended too early, with status {command.returncode}.")
+            sys.exit(f"{command.args} ended too early, with status {command.returncode}.")
         time.sleep(0.5)
 
 

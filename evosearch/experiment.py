@@ -1,10 +1,10 @@
 """The one `run` behind a plain run, a trial, a finalist and a reproduction."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,19 +20,25 @@ from evosearch.rollout.backend import choose_backend, open_driver
 from evosearch.rollout.request import Driver, Request
 from evosearch.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.settings.run import Settings
+from evosearch.training.episodes import Playing
 from evosearch.training.journal import Journal
+from evosearch.training.lockstep import Lockstep
 from evosearch.training.needs import require_memory, unused_keys
 from evosearch.training.trainer import Candidate, Training
 
-__all__ = ["NUMERICS_VERSION", "check", "evaluate", "run", "unused_keys"]
+__all__ = ["NUMERICS_VERSION", "Experiment", "Trained", "check", "evaluate", "run", "unused_keys"]
 
 NUMERICS_VERSION = 1
 """Raise it with any change that gives other weights for the same settings."""
 
+_MOST_TOGETHER = 256
+
+Trained = tuple[Candidate, Repeat]
+
 
 def check(settings: Settings) -> str:
     """Refuses settings that cannot work, and names the back end that will train."""
-    return _prepare(settings)[1]
+    return Experiment(settings).backend
 
 
 def run(
@@ -42,47 +48,78 @@ def run(
     start: SavedPolicy | None = None,
     checkpoints: Path | None = None,
     on_progress: Callable[[Progress], None] | None = None,
-    only: int | None = None,
 ) -> Result:
-    """Trains `settings.repeats` times, or `only` the repeat with that index.
+    """Trains `settings.repeats` times: in turn, or on a GPU together."""
+    experiment = Experiment(settings, start, checkpoints, on_progress)
+    at_once = _MOST_TOGETHER if experiment.backend == "cuda" else 1
+    waiting = deque(range(settings.repeats))
+    trained: dict[int, Trained] = {}
+    # How BLAS splits a product among threads changes its last bits.
+    with (
+        closing(Lockstep[int, Trained](experiment.open_driver())) as trainings,
+        threadpool_limits(1),
+    ):
+        while waiting or trainings:
+            while waiting and len(trainings) < at_once:
+                trainings.add(index := waiting.popleft(), experiment.training(index))
+            trained |= trainings.step()
+    return experiment.result([trained[index] for index in sorted(trained)], test=test)
+
+
+class Experiment:
+    """The parts of `run`, for a worker that trains repeats of many runs.
 
     `start` is the policy that `settings.init` names. `checkpoints` is a folder for this run
     alone: an interrupted run that is given it again goes on from where it was.
     """
-    network, backend = _prepare(settings)
-    env = describe(settings.env)
-    initial = network.load(start) if start else None
 
-    def report(index: int, point: Point, share: float) -> None:
-        if on_progress:
-            on_progress(Progress(index, share, point))
+    def __init__(
+        self,
+        settings: Settings,
+        start: SavedPolicy | None = None,
+        checkpoints: Path | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self._settings, self._checkpoints, self._on_progress = settings, checkpoints, on_progress
+        self._env = describe(settings.env)
+        self._network = network = _network(settings)
+        require_memory(settings, network.size)
+        self.backend = choose_backend(settings, network)
+        self._initial = network.load(start) if start else None
 
-    repeats: list[Repeat] = []
-    chosen: list[Candidate] = []
-    # How BLAS splits a product among threads changes its last bits.
-    with closing(open_driver(backend, settings, network)) as driver, threadpool_limits(1):
-        for index in range(settings.repeats) if only is None else [only]:
-            seed = derive(settings.seed, "repeat", index)
-            training = Training(
-                settings, network, env.max_steps, seed, initial, partial(report, index)
-            )
-            journal = Journal(driver, checkpoints / f"repeat-{index}" if checkpoints else None)
-            candidate, repeat = _train(training, journal)
-            chosen.append(candidate)
-            repeats.append(repeat)
+    def open_driver(self) -> Driver:
+        return open_driver(self.backend, self._settings, self._network)
 
-    if test:
-        with closing(open_driver("gymnasium", settings, network)) as driver:
-            for index, (repeat, best) in enumerate(zip(repeats, chosen, strict=True)):
-                episodes = settings.test.episodes
-                returns = _test(
-                    driver, settings, best.weights, best.normaliser, episodes, repeat.seed
-                )
-                repeats[index] = replace(repeat, test_return=float(returns.mean()))
+    def training(self, index: int) -> Playing[Trained]:
+        def report(point: Point, share: float) -> None:
+            if self._on_progress:
+                self._on_progress(Progress(index, share, point))
 
-    best = max(chosen, key=lambda candidate: candidate.validation_return)
-    policy = network.save(best.weights, best.normaliser)
-    return Result(settings, backend, tuple(repeats), policy, env.reproducible)
+        settings, seed = self._settings, derive(self._settings.seed, "repeat", index)
+        training = Training(
+            settings, self._network, self._env.max_steps, seed, self._initial, report
+        )
+        journal = Journal(self._checkpoints and self._checkpoints / f"repeat-{index}")
+        started = time.perf_counter()
+        chosen = yield from journal.keep(training.run())
+        seconds = time.perf_counter() - started + journal.replayed_seconds
+        curve, steps = tuple(training.curve), training.meter.steps
+        return chosen, Repeat(seed, curve, steps, seconds, chosen.validation_return)
+
+    def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
+        settings, network = self._settings, self._network
+        repeats = [repeat for _, repeat in trained]
+        if test:
+            episodes = settings.test.episodes
+            with closing(open_driver("gymnasium", settings, network)) as driver:
+                for index, (best, repeat) in enumerate(trained):
+                    returns = _test(
+                        driver, settings, best.weights, best.normaliser, episodes, repeat.seed
+                    )
+                    repeats[index] = replace(repeat, test_return=float(returns.mean()))
+        best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
+        policy = network.save(best.weights, best.normaliser)
+        return Result(settings, self.backend, tuple(repeats), policy, self._env.reproducible)
 
 
 def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
@@ -96,22 +133,6 @@ def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) 
 def _network(settings: Settings) -> Network:
     env = describe(settings.env)
     return build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
-
-
-def _prepare(settings: Settings) -> tuple[Network, str]:
-    network = _network(settings)
-    require_memory(settings, network.size)
-    return network, choose_backend(settings, network)
-
-
-def _train(training: Training, journal: Journal) -> tuple[Candidate, Repeat]:
-    started = time.perf_counter()
-    chosen = journal.drive(training.run())
-    seconds = time.perf_counter() - started + journal.replayed_seconds
-    curve = tuple(training.curve)
-    return chosen, Repeat(
-        training.seed, curve, training.meter.steps, seconds, chosen.validation_return
-    )
 
 
 def _test(

@@ -19,6 +19,7 @@ from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.records import RunRecord
 from evosearch.results import Progress, Result
+from evosearch.rollout.backend import require_hardware
 from evosearch.settings.run import Settings
 from evosearch.tracking import refs
 from evosearch.tracking.errors import StoreError, disk_errors
@@ -66,6 +67,7 @@ def plain_run(
     """`start`, if given, stands for `init`. A store that does not exist yet is made only once
     the settings have passed their checks."""
     backend = experiment.check(settings)
+    require_hardware(backend)
     if start is None:
         settings, start = pin_start(store, settings)
     command = _fingerprint(settings, start)

@@ -64,7 +64,7 @@ class Dial(gymnasium.Env):
     def __init__(self, broken=False, delay=0):
         callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
         is_child = multiprocessing.current_process().name != "MainProcess"
-        self.in_worker = is_child and "require_this_machine" not in callers
+        self.in_worker = is_child and "require_unchanged" not in callers
         self.broken, self.delay = broken, delay
 
     def reset(self, *, seed=None, options=None):

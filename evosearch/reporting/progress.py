@@ -81,11 +81,13 @@ class _RunDisplay(_Display):
         super().__init__(settings.env.name)
         self._repeats = settings.repeats
         self._latest: Progress | None = None
+        self._shares: dict[int, float] = {}
         self._validated: Point | None = None
         self._first_seen = (0.0, 0.0)
 
     def __call__(self, progress: Progress) -> None:
         previous, self._latest = self._latest, progress
+        self._shares[progress.repeat] = min(progress.share, 1.0)
         if previous is None:
             # Compiling, and work resumed from a checkpoint, say nothing about the pace.
             self._first_seen = (self._elapsed(), self._share())
@@ -96,9 +98,7 @@ class _RunDisplay(_Display):
         self._changed()
 
     def _share(self) -> float:
-        if self._latest is None:
-            return 0.0
-        return (self._latest.repeat + min(self._latest.share, 1.0)) / self._repeats
+        return sum(self._shares.values()) / self._repeats
 
     def _status(self) -> list[str]:
         latest, validated, share = self._latest, self._validated, self._share()

@@ -47,6 +47,7 @@ class Grid(Sweep):
             self._identities[name] = identity_of(settings, backend, start)
         self._labels = {tags.IDENTITY: digest(self._identities)}
         self.name, self.lease = f"grid-{self._labels[tags.IDENTITY]}", LEASE_SECONDS
+        self.backends = {identity["backend"] for identity in self._identities.values()}
         self.size = self.useful_jobs = len(points)
         counts = [s.workers for s in points.values() if s.workers != "auto"]
         self.workers = max(counts) if len(counts) == len(points) else "auto"
@@ -68,7 +69,8 @@ class Grid(Sweep):
 
     def work(self, sitting: Sitting) -> bool:
         show = self.follow(sitting)
-        with closing(Runner(sitting, _RETRIES)) as runner:
+        on_gpu = sum(job.settings.repeats for job in self._jobs) if self.backends == {"cuda"} else 0
+        with closing(Runner(sitting, _RETRIES, on_gpu=on_gpu)) as runner:
 
             def watch() -> None:
                 show()
@@ -86,7 +88,7 @@ class Grid(Sweep):
     def follow(self, sitting: Sitting) -> Callable[[], None]:
         return lambda: sitting.display.update(done=sitting.team.ended_count)
 
-    def require_this_machine(self) -> None:
+    def require_unchanged(self) -> None:
         for job in self._jobs:
             require_same(self._identities[job.name], job.settings, job.start)
 

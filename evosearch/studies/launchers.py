@@ -39,6 +39,7 @@ _ASK_SECONDS = 1.0
 
 
 def run_here(sweep: Sweep) -> RunRecord:
+    sweep.require_hardware()
     return Participant(sweep, worker_count(sweep.workers)).take_part(sweep.work)
 
 
@@ -76,6 +77,8 @@ class Launcher:
             raise UserError(f"Slurm's nodes cannot share search.storage={storage}. {SHARED_STORE}")
 
     def run(self, sweep: Sweep) -> RunRecord:
+        if self._kind != "slurm":
+            sweep.require_hardware()
         batch: Future[list[BaseException]] = Future()
         try:
             follower = Participant(sweep, cores=0)
@@ -197,7 +200,8 @@ def _without_task(config: DictConfig) -> DictConfig:
 
 def _job(sealed: bytes, _: DictConfig) -> None:
     sweep, parent_id, cores = parcel.unseal(sealed)
-    sweep.require_this_machine()
+    sweep.require_unchanged()
+    sweep.require_hardware()
 
     def work(sitting: Sitting) -> bool:
         sweep.work(sitting)

@@ -59,6 +59,15 @@ class Plan:
             return search.trials
         return min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
 
+    @property
+    def repeats_on_gpu(self) -> int:
+        """How many should share each launch: enough for every stage. 0 without a GPU."""
+        if self.identity["backend"] != "cuda":
+            return 0
+        search = self.search
+        race, final = (search.finalists + 1) * search.selection_repeats, 2 * search.final_repeats
+        return max(self.trials_at_once * self.settings.repeats, race, final)
+
     def trial_settings(self, params: Params) -> Settings:
         """Plain settings: a trial reproduces with no knowledge of its study."""
         settings = self.recipe.settings(params)

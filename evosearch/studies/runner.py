@@ -20,15 +20,17 @@ from evosearch.settings.run import Settings
 from evosearch.studies import tags
 from evosearch.studies.objectives import Scorer
 from evosearch.studies.pace import Pace
-from evosearch.studies.pool import Message, Pool
+from evosearch.studies.pool import Pool
 from evosearch.studies.sitting import Sitting
 from evosearch.studies.team import Ending
 from evosearch.studies.trials import FINISHED
-from evosearch.studies.worker import BEGUN, Beat, Done, Order
+from evosearch.studies.worker import BEGUN, Beat, Done, Message, Order
 from evosearch.tracking.secrets import redact
 
 _TESTED: tuple[Role, ...] = ("run", "winner", "baseline")
 _CHOOSING: tuple[Role, ...] = ("trial", "finalist")
+_MOST_ON_GPU = 768  # of the default population, some 70,000 episodes a launch
+_GPU_PROCESSES = 2  # one runs its strategies while the other has the GPU
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +88,19 @@ _Unit = tuple[_Open, int]
 
 
 class Runner:
-    def __init__(self, sitting: Sitting, retries: int, patience: float = math.inf) -> None:
+    def __init__(
+        self, sitting: Sitting, retries: int, patience: float = math.inf, on_gpu: int = 0
+    ) -> None:
+        """`on_gpu` is how many repeats share a GPU's launches, if one trains them."""
         self._sitting = sitting
         self._store, self._team, self._parent = sitting.store, sitting.team, sitting.parent
-        self.pace = Pace(self._team.me.cores)
+        cores = self._team.me.cores
+        size = min(on_gpu, _MOST_ON_GPU) or cores
+        self.pace = Pace(size)
         self._retries = retries
-        self._pool: Pool[_Unit] = Pool(self._team.me.cores, patience)
+        self._pool: Pool[_Unit] = Pool(
+            size, min(cores, _GPU_PROCESSES) if on_gpu else cores, patience
+        )
         self._checkpoints = self._store.files / "studies" / "checkpoints" / self._parent.run_id
         self._backlog: deque[Job] = deque()
         self._open: list[_Open] = []
@@ -127,7 +136,7 @@ class Runner:
             watch()
             return False
 
-        cores_each = max(1, self._pool.size // sum(job.settings.repeats for job in jobs))
+        cores_each = max(1, team.me.cores // sum(job.settings.repeats for job in jobs))
         for outcome in self.run(claims(), stop, cores_each):
             endings[outcome.job] = outcome.ending
             team.turn(partial(team.release, outcome.job.name, outcome.ending))

@@ -55,6 +55,7 @@ class Search(Sweep):
     def __init__(self, plan: Plan, started: float, arguments: Sequence[str]) -> None:
         self.name, self.size, self.lease = plan.name, plan.search.trials, plan.search.lease
         self.workers = plan.settings.workers
+        self.backends = {plan.identity["backend"]}
         self.useful_jobs = plan.trials_at_once
         self.location = plan.search.storage or ""
         self._plan, self._started, self._arguments = plan, started, arguments
@@ -113,7 +114,7 @@ class Search(Sweep):
 
         return show
 
-    def require_this_machine(self) -> None:
+    def require_unchanged(self) -> None:
         require_same(self._plan.identity, self._plan.settings, self._plan.start)
 
     def _new_parent(self, store: Store) -> RunRecord:

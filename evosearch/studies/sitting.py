@@ -10,6 +10,7 @@ from typing import Literal
 
 from evosearch.records import RunRecord
 from evosearch.reporting.progress import SweepDisplay
+from evosearch.rollout.backend import require_hardware
 from evosearch.studies import tags
 from evosearch.studies.storage import Storage
 from evosearch.studies.team import BEATS_PER_LEASE, Team
@@ -25,6 +26,7 @@ class Sweep(ABC):
     size: int
     lease: float
     workers: int | Literal["auto"]
+    backends: set[str]
     useful_jobs: int
     """How many of a cluster's jobs to ask for, when `workers` does not say."""
 
@@ -48,8 +50,12 @@ class Sweep(ABC):
         """Gives a function that displays the whole team's progress."""
 
     @abstractmethod
-    def require_this_machine(self) -> None:
-        """Refuses a machine that cannot train the sweep just as it was planned."""
+    def require_unchanged(self) -> None:
+        """Refuses to train the sweep with other code than it was planned with."""
+
+    def require_hardware(self) -> None:
+        for backend in self.backends:
+            require_hardware(backend)
 
 
 class Sitting:

@@ -58,7 +58,7 @@ class Stages:
         self._store, self._team, self._display = sitting.store, sitting.team, sitting.display
         self._search = search = plan.search
         self._tuning = Tuning(plan, sitting.team)
-        self._runner = Runner(sitting, search.retries, search.hang_timeout)
+        self._runner = Runner(sitting, search.retries, search.hang_timeout, plan.repeats_on_gpu)
         self._timeout = search.timeout or math.inf
         self._deadline = started + self._timeout
         self._was_called_away = False

@@ -152,6 +152,8 @@ class Tuning:
             labels[tags.REFERENCE] = trial.reference
         # A trial that is behind on return may still belong on a Pareto front.
         prunable = plan.search.pruner != "none" and plan.search.objective != "pareto"
+        # On a GPU a trial's repeats run side by side, which costs less than waiting for each.
+        prunable = prunable and not plan.repeats_on_gpu
         return Job(
             _name(trial),
             "trial",

@@ -1,14 +1,17 @@
-"""What runs in a worker process: one repeat after another. It knows neither MLflow nor Optuna."""
+"""A worker process, which trains the repeats that it is sent. It knows no MLflow or Optuna."""
 
 import faulthandler
 import logging
 import pickle
+import threading
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
 
 import cloudpickle
 from gymnasium.envs.registration import EnvSpec
@@ -20,6 +23,8 @@ from evosearch.policies.saved import SavedPolicy
 from evosearch.results import Progress, Result
 from evosearch.rollout.processes import follow_parent
 from evosearch.settings.run import Settings
+from evosearch.training.episodes import Playing
+from evosearch.training.lockstep import Lockstep
 
 BEGUN = "begun"
 """A file among a run's checkpoints, there once a worker has started on it."""
@@ -64,11 +69,14 @@ class Failure:
     """The process was killed from outside, so trying again may help."""
 
 
+Message = Beat | Done | Failure
+
+
 class _Stopwatch:
     """Starts at the first generation, which leaves out imports and compilation."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._send = send
         self._first: tuple[float, float] | None = None
         self._last_beat = time.monotonic()
 
@@ -77,7 +85,7 @@ class _Stopwatch:
         self._first = self._first or (now, progress.share)
         if now - self._last_beat > _BEAT_SECONDS:
             self._last_beat = now
-            self._connection.send(Beat(progress.share, self.whole(progress.share)))
+            self._send(Beat(progress.share, self.whole(progress.share)))
 
     def whole(self, share: float = 1.0) -> float | None:
         if self._first is None:
@@ -87,42 +95,96 @@ class _Stopwatch:
         return (time.monotonic() - since) / (share - first_share) if share > first_share else None
 
 
+class _Assignment:
+    """An order under way. However it fails, it fails alone."""
+
+    def __init__(self, connection: Connection, ticket: int) -> None:
+        self._connection, self._ticket = connection, ticket
+        self._stopwatch = _Stopwatch(self._send)
+
+    def begin(self, pickled: bytes, groups: "_Groups") -> None:
+        self._send(Beat())
+        with self._reporting_failure():
+            self._order = order = pickle.loads(pickled)
+            with suppress(OSError):  # a full disk is no fault of the trial
+                order.checkpoints.mkdir(parents=True, exist_ok=True)
+                (order.checkpoints / BEGUN).touch()
+            environments.adopt(order.registration)
+            self._experiment = experiment.Experiment(
+                order.settings, order.start, order.checkpoints, self._stopwatch
+            )
+            if (kind := _kind(order.settings)) not in groups:
+                groups[kind] = Lockstep(self._experiment.open_driver())
+            groups[kind].add(self, self._training())
+
+    def end(self, trained: experiment.Trained) -> None:
+        with self._reporting_failure():
+            result = self._experiment.result([trained], test=self._order.test)
+            seconds = self._stopwatch.whole() or result.seconds
+            self._send(Done(result, seconds, _time_test(result) if self._order.time_test else None))
+
+    def _training(self) -> Playing[experiment.Trained | None]:
+        with self._reporting_failure():
+            return (yield from self._experiment.training(self._order.repeat))
+        return None
+
+    @contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self._send(Failure(str(error)))
+        except (Exception, SystemExit, KeyboardInterrupt) as error:  # an env may raise any
+            self._send(Failure(f"{type(error).__name__}: {error}\n{traceback.format_exc()}"))
+
+    def _send(self, message: Message) -> None:
+        self._connection.send_bytes(cloudpickle.dumps((self._ticket, message)))
+
+
+_Groups = dict[str, Lockstep[_Assignment, experiment.Trained | None]]
+
+
+def _kind(settings: Settings) -> str:
+    """The same for orders that one driver can serve."""
+    shared = ("env.", "policy.", "backend")
+    return repr([item for item in settings.flat().items() if item[0].startswith(shared)])
+
+
 def serve(connection: Connection, parent_pid: int) -> None:
+    """Takes (ticket, pickled order) and answers (ticket, message)."""
     follow_parent(parent_pid)
     faulthandler.enable()
     search_working_directory()  # an order may hold objects of the user's modules
     logging.getLogger(environments.__name__).disabled = True  # the parent gave these notices
-    with suppress(EOFError, ConnectionError):
+    inbox = _inbox(connection)
+    groups: _Groups = {}
+    with suppress(ConnectionError):
         while True:
-            order = connection.recv_bytes()
-            connection.send(Beat())
-            connection.send_bytes(_answer(order, _Stopwatch(connection)))
+            while not (groups and inbox.empty()):
+                if (letter := inbox.get()) is None:
+                    return
+                _Assignment(connection, letter[0]).begin(letter[1], groups)
+            for kind, group in list(groups.items()):
+                ended = group.step()
+                if not group:
+                    groups.pop(kind).close()
+                for assignment, trained in ended.items():
+                    if trained:
+                        assignment.end(trained)
 
 
-def _answer(order: bytes, stopwatch: _Stopwatch) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(_train(pickle.loads(order), stopwatch)))
-    except UserError as error:
-        return pickle.dumps(Failure(str(error)))
-    except BaseException as error:  # an env may call sys.exit()
-        return pickle.dumps(Failure(f"{type(error).__name__}: {error}\n{traceback.format_exc()}"))
+def _inbox(connection: Connection) -> SimpleQueue[tuple[int, bytes] | None]:
+    """Filled by a thread, or both ends could wait for ever to send. None comes last."""
+    inbox: SimpleQueue[tuple[int, bytes] | None] = SimpleQueue()
 
+    def fill() -> None:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                inbox.put(connection.recv())
+        inbox.put(None)
 
-def _train(order: Order, stopwatch: _Stopwatch) -> Done:
-    with suppress(OSError):  # a full disk is no fault of the trial
-        order.checkpoints.mkdir(parents=True, exist_ok=True)
-        (order.checkpoints / BEGUN).touch()
-    environments.adopt(order.registration)
-    result = experiment.run(
-        order.settings,
-        test=order.test,
-        start=order.start,
-        checkpoints=order.checkpoints,
-        on_progress=stopwatch,
-        only=order.repeat,
-    )
-    seconds = stopwatch.whole() or result.seconds
-    return Done(result, seconds, _time_test(result) if order.time_test else None)
+    threading.Thread(target=fill, daemon=True).start()
+    return inbox
 
 
 def _time_test(result: Result) -> float:

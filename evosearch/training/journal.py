@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from evosearch.machine import cpu_name
 from evosearch.policies.normaliser import Moments
-from evosearch.rollout.request import Driver, Outcome, Request
+from evosearch.rollout.request import Outcome, Request
 from evosearch.training.episodes import Playing, T
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,8 @@ _SECONDS_BETWEEN_WRITES = 2.0
 
 
 def _checksum(request: Request) -> int:
-    checksum = request.max_steps * 2 + request.measure
+    # Outcomes from another type of CPU would give weights that reproduce on neither.
+    checksum = zlib.crc32(f"{cpu_name()} {request.max_steps} {request.measure}".encode())
     normaliser = request.normaliser
     for array in request.weights, request.members, request.seeds, normaliser.mean, normaliser.scale:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
@@ -41,13 +43,12 @@ def _decode(payload: bytes, episodes: int) -> Outcome:
 
 
 class Journal:
-    """Answers requests from a file for as long as it matches, then plays and appends them.
+    """Answers requests from a file for as long as it matches, then appends the new answers.
 
     A torn or foreign record ends the replay, and is overwritten. With no path, nothing is kept.
     """
 
-    def __init__(self, driver: Driver, path: Path | None) -> None:
-        self._driver = driver
+    def __init__(self, path: Path | None) -> None:
         self._path = path
         self._past = io.BytesIO(path.read_bytes() if path and path.exists() else b"")
         self._sound_bytes = 0
@@ -55,26 +56,26 @@ class Journal:
         self._written_at = time.monotonic()
         self.replayed_seconds = 0.0
 
-    def drive(self, work: Playing[T]) -> T:
-        """Answers each of the work's requests, and gives its result."""
+    def keep(self, work: Playing[T]) -> Playing[T]:
+        """The same work, which asks only for what the file does not answer."""
+        if self._path is None:
+            return (yield from work)
         try:
             request = next(work)
             while True:
-                request = work.send(self._play(request))
+                request = work.send((yield from self._answer(request)))
         except StopIteration as end:
             result: T = end.value
             return result
         finally:
             self._write()
 
-    def _play(self, request: Request) -> Outcome:
-        if self._path is None:
-            return self._driver.run([request])[0]
+    def _answer(self, request: Request) -> Playing[Outcome]:
         checksum = _checksum(request)
         if (payload := self._replay(checksum)) is not None:
             return _decode(payload, len(request.seeds))
         started = time.monotonic()
-        (outcome,) = self._driver.run([request])
+        outcome = yield request
         payload, now = _encode(outcome), time.monotonic()
         self._pending += _HEADER.pack(checksum, zlib.crc32(payload), len(payload), now - started)
         self._pending += payload

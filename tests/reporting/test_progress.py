@@ -36,6 +36,7 @@ def test_time_left_ignores_work_that_a_checkpoint_gave(clock, capsys):
     with progress.run_progress(compose("env=cartpole", "repeats=2")) as on_progress:
         clock.now = 100
         on_progress(generation(1, 0.8, validation=42.0))
+        on_progress(generation(2, 1.0))
         clock.now = 130
         on_progress(generation(1, 0.2, repeat=1))
     first, last = capsys.readouterr().err.splitlines()

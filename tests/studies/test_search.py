@@ -15,8 +15,8 @@ from evosearch.cli.main import main
 from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.reporting import report
-from evosearch.studies import pace, publish, stages, tuning
-from evosearch.studies.plan import make_plan
+from evosearch.studies import pace, pool, publish, stages, tuning
+from evosearch.studies.plan import Plan, make_plan
 from evosearch.studies.reading import read_study
 from evosearch.tracking.store import Store
 
@@ -210,3 +210,22 @@ def test_a_password_in_the_storage_url_is_never_shown(search, store):
         search("search.storage=nodriver://me:hunter2@127.0.0.1/db")
     assert "hunter2" not in str(refusal.value)
     assert not store.find()
+
+
+def test_trials_that_share_a_worker_as_on_a_gpu_equal_those_trained_alone(search, monkeypatch):
+    same = "search.trials=6", "search.sampler=random", "search.pruner=none"
+    alone = search(*same, "search.name=alone")
+    loads, send = [], pool._Worker.send
+
+    def count_then_send(worker, key, order):
+        loads.append(len(worker.orders))
+        send(worker, key, order)
+
+    monkeypatch.setattr(pool._Worker, "send", count_then_send)
+    monkeypatch.setattr(Plan, "repeats_on_gpu", 18)
+    shared = search(*same, "search.name=shared")
+    assert max(loads) == 17
+    assert [t.run.tags[WEIGHTS] for t in shared.trials] == [
+        t.run.tags[WEIGHTS] for t in alone.trials
+    ]
+    assert shared.run.metrics == alone.run.metrics

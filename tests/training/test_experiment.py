@@ -36,11 +36,11 @@ def test_workers_never_change_the_weights(backend):
     assert one == three != other
 
 
-def test_a_repeat_is_the_same_alone_and_among_others():
+def test_a_repeat_does_not_depend_on_how_many_there_are():
     together = experiment.run(compose(*QUICK, "repeats=3", "workers=1"))
-    alone = experiment.run(compose(*QUICK, "repeats=2", "workers=1"), only=1)
-    assert alone.repeats[0].curve == together.repeats[1].curve != together.repeats[0].curve
-    assert alone.test_returns == together.test_returns[1:2]
+    fewer = experiment.run(compose(*QUICK, "repeats=2", "workers=1"))
+    assert fewer.repeats[1].curve == together.repeats[1].curve != together.repeats[0].curve
+    assert fewer.test_returns == together.test_returns[:2]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome
 from evosearch.seeds import EpisodeSet, episode_seeds
 from evosearch.training.journal import Journal
+from evosearch.training.lockstep import Lockstep
 from evosearch.training.trainer import Training
 
 SMALL = {
@@ -57,7 +58,11 @@ def train(changes=(), driver=None, path=None, start=None):
     settings = compose("policy=linear").replace(SMALL | dict(changes))
     network = build_network(settings.policy, Box(-1, 1, (2,)), Box(-1, 1, (1,)), 0)
     training = Training(settings, network, LENGTH, 1, start, lambda point, share: None)
-    return training, Journal(driver or MadeUp(), path).drive(training.run())
+    alone = Lockstep(driver or MadeUp())
+    alone.add("only", Journal(path).keep(training.run()))
+    while not (ended := alone.step()):
+        pass
+    return training, ended["only"]
 
 
 @given(st.integers(1, 30), st.integers(0, 10), st.integers(1, 5))
