@@ -6,6 +6,7 @@ launched it only follows.
 
 import logging
 import math
+import os
 import signal
 import threading
 import time
@@ -121,7 +122,7 @@ class Launcher:
             time.sleep(_ASK_SECONDS)
             sitting.keep_up()
             show()
-            if working := [member for member in team.others if member.cores]:
+            if working := team.working:
                 last_seen = time.monotonic()
                 doing = "selecting" if team.selection else "at work"
                 sitting.display.update(stage=f"{plural(len(working), 'job')} {doing}")
@@ -138,7 +139,8 @@ class Launcher:
     def _start(self, sweep: Sweep, sitting: Sitting, batch: Future[list[BaseException]]) -> None:
         """In a thread, since a launcher blocks, for ever if it never hears of a job's end."""
         cores = self._cores(sweep)
-        job = partial(_job, parcel.seal((sweep, sitting.parent.run_id, cores)))
+        leader = None if self._kind == "slurm" else os.getpid()
+        job = partial(_job, parcel.seal((sweep, sitting.parent.run_id, cores, leader)))
         launcher = Plugins.instance().instantiate_launcher(self._context, job, self._config)
 
         def launch() -> None:
@@ -198,8 +200,18 @@ def _without_task(config: DictConfig) -> DictConfig:
     return OmegaConf.create({"hydra": hydra})
 
 
+def _end_with(leader: psutil.Process) -> None:
+    """Jobs on the launching machine end with their command, as its own workers would."""
+    with suppress(psutil.NoSuchProcess):
+        while leader.is_running() and leader.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_ASK_SECONDS)
+    os._exit(1)
+
+
 def _job(sealed: bytes, _: DictConfig) -> None:
-    sweep, parent_id, cores = parcel.unseal(sealed)
+    sweep, parent_id, cores, leader = parcel.unseal(sealed)
+    if leader:
+        threading.Thread(target=_end_with, args=(psutil.Process(leader),), daemon=True).start()
     sweep.require_unchanged()
     sweep.require_hardware()
 

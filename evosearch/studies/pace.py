@@ -14,6 +14,8 @@ _PUBLISHING_SECONDS = 10.0  # the report and the MLflow model
 class Pace:
     def __init__(self, cores: int) -> None:
         self._cores = cores
+        self.processes = 1
+        """In the team. Each finalist, and each of winner and baseline, trains in one of them."""
         self._measured: dict[Hashable, float] = {}
         self.test_seconds: float | None = None
 
@@ -37,10 +39,10 @@ class Pace:
     def ending(self, search: SearchSettings) -> float:
         """All that follows the trials."""
         race, final = (
-            math.ceil(repeats / self._cores) * self._cores
-            for repeats in (
-                (search.finalists + 1) * search.selection_repeats,
-                2 * search.final_repeats,
+            math.ceil(math.ceil(jobs / self.processes) * repeats / self._cores) * self._cores
+            for jobs, repeats in (
+                (search.finalists + 1, search.selection_repeats),
+                (2, search.final_repeats),
             )
         )
         return self.seconds(race) + self.seconds(final, tested=True) + _PUBLISHING_SECONDS

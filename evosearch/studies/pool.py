@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import wait
+from multiprocessing.util import Finalize
 from typing import Generic, TypeVar
 
 import cloudpickle
@@ -35,6 +36,8 @@ class _Worker(Generic[Key]):
         self.process = context.Process(target=serve, args=(theirs, os.getpid()), env=ONE_THREAD)
         self.process.start()
         theirs.close()
+        # At exit Python waits for its children, and a second Ctrl-C can cut `close` short.
+        Finalize(self, self.connection.close, exitpriority=0)
         self.orders: dict[int, Key] = {}
         self._tickets = count()
         self._heard = math.inf  # start-up is not hanging

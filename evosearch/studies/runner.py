@@ -218,6 +218,7 @@ class Runner:
         elif earlier.state == "failed" and job.role in _CHOOSING:
             return Outcome(job, "failed", reason=earlier.reason)
         elif earlier.state in ("complete", "pruned"):
+            shutil.rmtree(self._checkpoints / earlier.run_id, ignore_errors=True)
             return Outcome(job, earlier.state, artifacts.read_result(earlier.folder()).repeats)
         else:
             run_id = earlier.run_id

@@ -149,6 +149,7 @@ class Stages:
         tuning, left = self._tuning, None
         if self._sitting.keep_up():
             self._team.storage.patiently(tuning.refresh)
+            self._runner.pace.processes = 1 + len(self._team.working)
         if self._runner.pace.known:
             scored = [len(trial.scores) for trial in tuning.trials if trial.scores]
             unpruned = sum(scored) / len(scored) / self._plan.settings.repeats if scored else 1

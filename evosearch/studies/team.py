@@ -86,6 +86,11 @@ class Team:
         return [m for m in self._seated_others() if self._watches[m.token].silence < m.lease]
 
     @property
+    def working(self) -> list[Member]:
+        """The others that train, which a process that launched jobs does not."""
+        return [member for member in self.others if member.cores]
+
+    @property
     def selection(self) -> dict[str, int] | None:
         return next((m.selection for m in (self.me, *self.others) if m.selection), None)
 

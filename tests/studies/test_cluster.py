@@ -1,11 +1,14 @@
 """Several commands and launchers on one search, with a real MLflow server and PostgreSQL."""
 
+import math
 import os
 import runpy
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,7 +17,9 @@ import servers
 from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.cli.main import main
+from evosearch.studies import joining, stages
 from evosearch.studies.reading import read_study
+from evosearch.studies.selection import finished_count
 from evosearch.tracking.store import Store
 
 ROOT = Path(__file__).parents[2]
@@ -161,3 +166,47 @@ def test_a_machine_that_cannot_share_the_store_is_refused(store, monkeypatch, ca
     assert "cannot share the SQLite store" in error
     assert "MLFLOW_TRACKING_URI=http://" in error
     assert [run.state for run in store.find()] == ["running", "running"]
+
+
+def test_a_member_that_runs_out_of_time_calls_the_others_to_one_selection(search, monkeypatch):
+    """The other, which has time, helps, then goes on to its own total and selects again."""
+    joined, publications = threading.Barrier(2), []
+    tune = stages.Stages._tune
+
+    def tune_together(self):
+        if not publications:
+            joined.wait()
+        tune(self)
+
+    def time_left(self):
+        is_hurried = self._search.timeout and finished_count(self._tuning.trials) >= 2
+        return 0 if is_hurried else math.inf
+
+    monkeypatch.setattr(stages.Stages, "_tune", tune_together)
+    monkeypatch.setattr(stages.Stages, "_time_left", property(time_left))
+    monkeypatch.setattr(stages, "publish", lambda _, study: publications.append(study))
+    shared = "search.name=hurry", "search.trials=20"
+    with ThreadPoolExecutor(2) as threads:
+        hurried = threads.submit(search, *shared, "search.timeout=1000")
+        study = threads.submit(search, *shared).result()
+    assert hurried.result().selections[0] == study.selections[0]
+    seen = [int(selection.winner.tags["evosearch.selection"]) for selection in study.selections]
+    assert seen[0] < seen[1] == 20
+    assert len(publications) == len(seen) == 2
+    assert problems(Store(), study, 20) == []
+
+
+def test_a_search_with_another_storage_waits_for_the_one_that_runs(search, store, monkeypatch):
+    waits = threading.Event()
+    monkeypatch.setattr(joining.log, "warning", lambda *_: waits.set())
+    shared = "search.name=apart", "search.trials=3"
+    plant("gate")
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(search, *shared)
+        until(lambda: Path("at-the-gate").exists() or first.done())
+        second = threads.submit(search, *shared, "search.storage=other.log")
+        assert waits.wait(120)
+        assert len(store.find(role="trial")) == 1
+        Path("at-the-gate").unlink()
+    assert first.result().selections == second.result().selections
+    assert problems(store, second.result(), 3, "other.log") == []
