@@ -21,7 +21,9 @@ from urllib.parse import urlsplit
 import gymnasium
 
 from evosearch.environments import forget_descriptions
+from evosearch.errors import UserError
 from evosearch.own_code import OwnCode, is_library, own_code
+from evosearch.rollout.cuda_device import find_device
 from evosearch.settings.run import Settings
 
 VERSIONS, REQUIREMENTS, SOURCE = "versions.json", "requirements.txt", "source"
@@ -30,6 +32,7 @@ _LIBRARIES = (
     *("evosearch", "numpy", "numba", "llvmlite", "torch", "gymnasium", "box2d", "box2d-py"),
     *("mujoco", "cmaes", "scipy", "optuna", "mlflow", "hydra-core"),
 )
+_CUDA_LIBRARIES = "cuda-bindings", "nvidia-nvvm"
 _LABELS = {"numerics_version": "numerics version", "python": "Python", "cpu": "CPU"}
 
 _log = logging.getLogger(__name__)
@@ -60,6 +63,7 @@ def source_digest(settings: Settings) -> str:
 def write(settings: Settings, folder: Path) -> None:
     code = own_code(settings)
     versions = _versions() | {
+        "cuda": _cuda(settings),
         "git": _git(Path.cwd()),
         "source_digest": code.digest,
         "unstored": [name for name, _ in code.unstorable],
@@ -78,7 +82,7 @@ def differences(folder: Path, settings: Settings) -> list[str]:
     if not (folder / VERSIONS).is_file():
         return [f"The result has no {VERSIONS} to compare with."]
     stored = json.loads((folder / VERSIONS).read_text("utf-8"))
-    then, now = _comparable(stored), _comparable(_versions())
+    then, now = _comparable(stored), _comparable(_versions() | {"cuda": _cuda(settings)})
     lines = [
         f"{_LABELS.get(key, key)}: {then.get(key) or 'none'} then, {now.get(key) or 'none'} now"
         for key in then | now
@@ -130,7 +134,18 @@ def _stored_files(folder: Path) -> dict[str, bytes]:
 
 def _comparable(versions: dict[str, Any]) -> dict[str, Any]:
     keys = (*_LABELS, "platform", "evosearch_code")
-    return {key: versions.get(key) for key in keys} | dict(versions["libraries"])
+    named = {key: versions.get(key) for key in keys}
+    return named | dict(versions["libraries"]) | dict(versions.get("cuda") or {})
+
+
+def _cuda(settings: Settings) -> dict[str, str] | None:
+    if settings.backend != "cuda":
+        return None
+    libraries = {name: _installed()[name][0] for name in _CUDA_LIBRARIES if name in _installed()}
+    try:
+        return find_device().describe() | libraries
+    except UserError:  # A cluster's login node has no GPU.
+        return libraries
 
 
 @cache

@@ -10,14 +10,13 @@ import gymnasium
 import lander_policies
 import numba
 import numpy as np
+import tested_backend
 from scipy.stats import spearmanr
 
 from evosearch.dynamics.draws import draw, episode_key
-from evosearch.dynamics.env import TaskEnv
 from evosearch.dynamics.lunar_lander.task import make_task
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
-from evosearch.rollout.cpu import CpuDriver
 from evosearch.rollout.request import Request
 
 
@@ -59,7 +58,7 @@ class Lander:
     def compiled_returns(self, policy, seeds):
         weights, normaliser = policy
         request = Request(weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, 1000)
-        with closing(CpuDriver(self.task, self.mlp, 1)) as driver:
+        with closing(tested_backend.driver(self.task, self.mlp)) as driver:
             return driver.run([request])[0].returns
 
     def real_returns(self, policy, seeds):
@@ -102,7 +101,7 @@ class Lander:
 
     @cached_property
     def env(self):
-        return TaskEnv(self.task)
+        return tested_backend.env(self.task)
 
     def paired_returns(self, policy):
         """Compiled and real, over 300 episodes."""

@@ -8,6 +8,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import EnumMeta
 from functools import cache
 from pathlib import Path
@@ -19,10 +20,12 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 from numba.core import caching
+from numpy.typing import NDArray
 
 from evosearch.dynamics.maths import Jitted, njit
 from evosearch.errors import UserError
 
+_Part = str | NDArray[Any]
 _VERSIONED = {"numba", "numpy", "llvmlite", *sys.stdlib_module_names}
 _loaded: dict[str, Any] = {}
 
@@ -35,17 +38,24 @@ def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
     """Compile a plain function for these types, or load it. It runs without the GIL."""
     digest = fingerprint(function, str(argument_types))
     if digest not in _loaded:
-        folder = cache_folder().absolute() / digest
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "lock"):  # One process compiles while the others wait for it.
-                _loaded[digest] = _compile_in(folder, function, argument_types)
-        except OSError as error:
-            raise UserError(
-                f"Cannot keep compiled code in {folder.parent} ({error.strerror}). "
-                "Set EVOSEARCH_CACHE to a writable folder."
-            ) from error
+        with locked_folder(digest) as folder:
+            _loaded[digest] = _compile_in(folder, function, argument_types)
     return _loaded[digest]  # type: ignore[no-any-return]
+
+
+@contextmanager
+def locked_folder(digest: str) -> Iterator[Path]:
+    """Where a fingerprint's code is kept. One process compiles while the others wait for it."""
+    folder = cache_folder().absolute() / digest
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            yield folder
+    except OSError as error:
+        raise UserError(
+            f"Cannot keep compiled code in {folder.parent} ({error.strerror}). "
+            "Set EVOSEARCH_CACHE to a writable folder."
+        ) from error
 
 
 def _compile_in(folder: Path, function: Any, argument_types: tuple[Any, ...]) -> Any:
@@ -83,11 +93,16 @@ def fingerprint(*values: Any) -> str:
     digest = hashlib.blake2b(digest_size=12)
     versions = (sys.version, numba.__version__, np.__version__)
     for part in _describe((versions, values), (), set()):
-        digest.update(part.encode() + b"\0")
+        digest.update((part.encode() if isinstance(part, str) else part.tobytes()) + b"\0")
     return digest.hexdigest()
 
 
-def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[str]:
+def arrays_reached(function: Any) -> list[NDArray[Any]]:
+    """The module-level and captured arrays that a function reads, or anything that it calls."""
+    return [part for part in _describe(function, (), set()) if isinstance(part, np.ndarray)]
+
+
+def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[_Part]:
     """`names` are those the enclosing function uses: only these matter in a module."""
     if isinstance(value, ModuleType):
         yield value.__name__
@@ -99,7 +114,8 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[st
         for item in value:
             yield from _describe(item, names, seen)
     elif isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}{hashlib.blake2b(value.tobytes()).hexdigest()}"
+        yield f"{value.dtype}{value.shape}"
+        yield value
     elif isinstance(value, EnumMeta):
         yield repr(value.__members__)
     elif isinstance(value, np.generic):
@@ -123,7 +139,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[st
         yield repr(value)
 
 
-def _describe_function(function: FunctionType, seen: set[Any]) -> Iterator[str]:
+def _describe_function(function: FunctionType, seen: set[Any]) -> Iterator[_Part]:
     yield f"{function.__name__}:{function.__code__.co_firstlineno}"
     if function in seen:
         return

@@ -41,7 +41,7 @@ def diagnose(error: Exception, calls: Mapping[str, tuple[Any, tuple[Any, ...]]])
 
 
 def _gist(error: Exception) -> str:
-    text = re.sub(r"\x1b\[[\d;]*m|Failed in nopython mode.*| #\w+ \w+\[\d+:\d+\]", "", str(error))
+    text = re.sub(r"\x1b\[[\d;]*m|Failed in nopython mode.*| #\w+ \w+\[[\d:]+\]", "", str(error))
     cause = re.split(r'There are \d+ candidate|During:|File "', text)[0]
     lines = [re.sub(r"of function Function.* >>>", "of", " ".join(cause.split()))]
     for file, number in re.findall(r'File "(.+)", line (\d+)', text):

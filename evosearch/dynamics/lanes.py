@@ -1,6 +1,7 @@
 """A task's functions, joined into a reset of one lane and a step of all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -40,10 +41,11 @@ class Lanes:
     """For kernels: `start(scratch, clock, lane, seed)` and `advance(scratch, clock, all_live)`.
 
     The caller fills the action's rows before `advance`, and reads the observation's after either.
+    A GPU thread has `one_lane`: its arrays have a single column.
     """
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, *, one_lane: bool = False) -> None:
+        self.task, self._count = task, 1 if one_lane else LANES
         space = task.action_space
         sizes = {
             "state": task.state_size,
@@ -60,7 +62,7 @@ class Lanes:
         # tasks' functions of one name apart when both are loaded from disk.
         owner, dtype = fingerprint(*self._functions.values())[:8], numba.from_dtype(task.dtype)
         self._vectors = {
-            name: VectorType(f"{name} #{owner}", dtype, rows, code, writable=name in _WRITABLE)
+            name: VectorType(f"{name} #{owner}", dtype, rows, self._count, code, name in _WRITABLE)
             for code, (name, rows) in enumerate(self.rows.items(), 1)
         }
         self.start, self.advance = self._join()
@@ -75,8 +77,14 @@ class Lanes:
     def compile(self, kernel: Callable[..., Any], *argument_types: Any) -> Callable[..., Any]:
         """Compile a kernel whose arguments are the scratch, the clock and these."""
         arrays = map(numba.typeof, self.new_arrays())
-        try:
+        with self.explaining():
             return partial(self._run, compile_cached(kernel, *arrays, *argument_types))
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns a kernel's failure to compile into an error about the task's own functions."""
+        try:
+            yield
         except COMPILE_ERRORS as error:
             calls = {
                 name: (self._functions[name], tuple(self._vectors[vector] for vector in vectors))
@@ -84,15 +92,20 @@ class Lanes:
             }
             raise UserError(diagnose(error, calls)) from error
 
+    def fault(self, code: int) -> UserError:
+        """The error that a code in the FAULT row stands for."""
+        name, rows = list(self.rows.items())[code - 1]
+        return UserError(f"The task indexed {name} out of range: its length is {len(rows)}.")
+
     def _run(self, kernel: Callable[..., None], scratch: Vector, *arguments: Any) -> None:
         try:
             kernel(scratch, *arguments)
         except IndexError as error:
             raise UserError("The task indexed an array of its own out of range.") from error
         if np.count_nonzero(scratch[FAULT]):
-            name, rows = list(self.rows.items())[int(scratch[FAULT].max()) - 1]
+            code = int(scratch[FAULT].max())
             scratch[FAULT] = 0
-            raise UserError(f"The task indexed {name} out of range: its length is {len(rows)}.")
+            raise self.fault(code)
 
     def _join(self) -> tuple[Callable[..., None], Callable[..., None]]:
         task, rows, is_split = self.task, self.rows, self.task.prepare is not None
@@ -103,6 +116,7 @@ class Lanes:
         cleared = rows["state"].start, rows["observation"].stop
         reset_row, reset_count = rows["reset's draws"].start, task.reset_draws
         step_row, step_count = rows["step's draws"].start, task.step_draws
+        count, across = self._count, each_lane if self._count == LANES else _only_lane
 
         @_pasted
         def start(scratch: Vector, clock: Integers, lane: int, seed: int) -> None:
@@ -137,19 +151,19 @@ class Lanes:
 
         @_pasted
         def advance(scratch: Vector, clock: Integers, all_live: bool) -> None:
-            each_lane(_tick, clock)
+            across(_tick, clock)
             for slot in range(step_count):
-                each_lane(_draw_lane, scratch, clock, step_row + slot, slot)
+                across(_draw_lane, scratch, clock, step_row + slot, slot)
             if is_split:
-                each_lane(prepare_lane, scratch)
-                for lane in range(LANES):
+                across(prepare_lane, scratch)
+                for lane in range(count):
                     if scratch[LIVE, lane] and scratch[IRREGULAR, lane]:
                         resolve(state(scratch, lane), parameters(scratch, lane))
             # Two copies of the loop, since what a masked store wrote is slow to read back.
             if all_live:
-                each_lane(step_lane, scratch, np.True_)
+                across(step_lane, scratch, np.True_)
             else:
-                each_lane(step_lane, scratch, np.False_)
+                across(step_lane, scratch, np.False_)
 
         return start, advance
 
@@ -160,6 +174,11 @@ def _jitted(function: Any) -> Any:
 
 def _nothing(*_: Vector) -> bool:
     return False
+
+
+@unchecked
+def _only_lane(body: Callable[..., None], *arguments: Any) -> None:
+    body(np.intp(0), *arguments)
 
 
 @unchecked

@@ -14,7 +14,7 @@ from typing import Any
 from numba.core import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from evosearch.dynamics.simd import LANES, instruction
+from evosearch.dynamics.simd import instruction
 
 FAULT = 0
 """Zero, or the code of a vector that was indexed out of range."""
@@ -23,9 +23,12 @@ SPILL = 1
 
 
 class VectorType(types.Type):
-    def __init__(self, name: str, dtype: Any, rows: range, code: int, writable: bool) -> None:
-        self.dtype, self.rows, self.code, self.writable = dtype, rows, code, writable
-        super().__init__(f"{name} {dtype}[{rows.start}:{rows.stop}]")
+    def __init__(
+        self, name: str, dtype: Any, rows: range, lanes: int, code: int, writable: bool
+    ) -> None:
+        self.dtype, self.rows, self.lanes = dtype, rows, lanes
+        self.code, self.writable = code, writable
+        super().__init__(f"{name} {dtype}[{rows.start}:{rows.stop}:{lanes}]")
 
 
 @register_model(VectorType)
@@ -81,10 +84,10 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     index = builder.select(from_the_end, builder.add(index, length), index)
     outside = builder.icmp_unsigned(">=", index, length)
     with builder.if_then(outside, likely=False):
-        fault = builder.gep(lane, [number(FAULT * LANES)], inbounds=True)
+        fault = builder.gep(lane, [number(FAULT * vector.lanes)], inbounds=True)
         builder.store(context.get_constant(vector.dtype, vector.code), fault)
     row = builder.select(outside, number(SPILL), builder.add(index, number(first)))
-    return builder.gep(lane, [builder.mul(row, number(LANES))], inbounds=True)
+    return builder.gep(lane, [builder.mul(row, number(vector.lanes))], inbounds=True)
 
 
 @lower_builtin(operator.getitem, VectorType, types.Any)

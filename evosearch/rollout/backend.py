@@ -47,9 +47,14 @@ def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
 
         return GymnasiumDriver(settings.env, network, workers)
 
-    from evosearch.rollout.cpu import CpuDriver
-
     task = describe(settings.env).task
     assert task is not None
     assert isinstance(network, Mlp)
+    if backend == "cuda":
+        from evosearch.rollout.cuda import CudaDriver
+
+        return CudaDriver(task, network)
+
+    from evosearch.rollout.cpu import CpuDriver
+
     return CpuDriver(task, network, workers)

@@ -13,8 +13,8 @@ from evosearch.dynamics.lanes import Lanes
 from evosearch.dynamics.simd import LANES, lane_array
 from evosearch.dynamics.task import Task
 from evosearch.policies.mlp import Mlp
-from evosearch.policies.normaliser import Moments
-from evosearch.rollout.cpu_kernel import LENGTH, MOMENTS, RETURN, build_kernel
+from evosearch.rollout.cpu_kernel import build_kernel
+from evosearch.rollout.episode import MOMENTS, check_shapes, outcome_of
 from evosearch.rollout.request import Outcome, Request
 
 _WEIGHTS_IN_CACHE = 128 * 1024
@@ -62,7 +62,7 @@ class CpuDriver:
 
     def _play(self, request: Request) -> Outcome:
         episodes, observations = len(request.seeds), self._mlp.sizes[0]
-        self._check(request)
+        check_shapes(request, self._mlp)
         results = np.empty((episodes, MOMENTS + 2 * observations * request.measure))
         tickets = np.zeros(1, np.int64)
         job = (
@@ -77,12 +77,7 @@ class CpuDriver:
         )
         if episodes:
             self._share_out(job, episodes)
-
-        lengths, moments = results[:, LENGTH].astype(np.int64), None
-        if request.measure:  # Summed in the episodes' order, whichever thread played them.
-            total, squares = results[:, MOMENTS:].sum(axis=0).reshape(2, observations)
-            moments = Moments(float(lengths.sum()), total, squares)
-        return Outcome(results[:, RETURN].copy(), lengths, moments)
+        return outcome_of(request, results)
 
     def _share_out(self, job: tuple[Any, ...], episodes: int) -> None:
         worthwhile = episodes * self._seconds_per_episode / _SECONDS_WORTH_A_THREAD
@@ -97,13 +92,3 @@ class CpuDriver:
                 if not helper.cancel():  # One that has not woken yet has nothing left to play.
                     helper.result()
         self._seconds_per_episode = (time.thread_time() - started) * (1 + len(others)) / episodes
-
-    def _check(self, request: Request) -> None:
-        """The kernel trusts these shapes."""
-        members, normaliser = request.members, request.normaliser
-        if (
-            request.weights.shape[1:] != (self._mlp.size,)
-            or members.shape != request.seeds.shape
-            or not normaliser.mean.shape == normaliser.scale.shape == (self._mlp.sizes[0],)
-        ):
-            raise ValueError("The request's arrays do not fit the network or each other.")

@@ -5,40 +5,24 @@ Each SIMD lane plays one episode and then takes the next that no lane or thread 
 
 from collections.abc import Callable
 
-import numpy as np
-from gymnasium.spaces import Box, Discrete
 from numba import types
 
 from evosearch.arrays import Doubles, Floats, Integers
-from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
-from evosearch.dynamics.maths import ZERO, clip, unchecked
+from evosearch.dynamics.lanes import LIVE, STEPS, TERMINATED, Lanes
+from evosearch.dynamics.maths import unchecked
 from evosearch.dynamics.simd import LANES, any_lane, each_lane, take_ticket
 from evosearch.dynamics.task import Vector
-from evosearch.policies.actions import box_ranges
+from evosearch.rollout.episode import LENGTH, MOMENTS, actor, sensors, tally_lane
 from evosearch.rollout.mlp_kernel import forward_lanes, forward_one, read_only
 
 # Rows of `playing`.
 _EPISODE, _MEMBER = range(2)
-# Rows of `tallies`, and columns of `results`: then the observations' sums, then their squares'.
-RETURN, LENGTH, MOMENTS = range(3)
 
 
 def build_kernel(lanes: Lanes) -> Callable[..., None]:
     start, advance = lanes.start, lanes.advance
-    first, observations = lanes.rows["observation"].start, len(lanes.rows["observation"])
-    act_lane = _actor(lanes.task.action_space, lanes.rows["action"].start)
-
-    @unchecked
-    def normalise_lane(
-        lane: int, scratch: Vector, neurons: Floats, i: int, mean: float, scale: float
-    ) -> None:
-        neurons[i, lane] = (np.float32(scratch[first + i, lane]) - mean) * scale
-
-    @unchecked
-    def measure_lane(lane: int, scratch: Vector, tallies: Doubles, i: int) -> None:
-        x = np.float64(scratch[first + i, lane])
-        tallies[MOMENTS + i, lane] += x
-        tallies[MOMENTS + observations + i, lane] += x * x
+    observations = len(lanes.rows["observation"])
+    (normalise_lane, measure_lane), act_lane = sensors(lanes), actor(lanes)
 
     def play(
         scratch: Vector,
@@ -96,7 +80,7 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
                 _forward_in_turn(scratch, playing, weights, sizes, relu, neurons, one_lane)
             each_lane(act_lane, scratch, neurons)
             advance(scratch, clock, live == LANES)
-            each_lane(_tally_lane, scratch, clock, tallies, max_steps)
+            each_lane(tally_lane, scratch, clock, tallies, max_steps)
             if any_lane(scratch, TERMINATED):
                 live -= _retire(scratch, clock, playing, tallies, results)
 
@@ -106,37 +90,6 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
     network = integers, types.boolean, types.int64
     request = read_only(types.float32, 2), integers, integers, floats, floats, types.int64
     return lanes.compile(play, *workspace, *network, *request, types.int64[::1], doubles)
-
-
-def _actor(space: Box | Discrete, first: int) -> Callable[..., None]:
-    """A compiled function that turns a lane's outputs into a legal action, as `Decoder` does."""
-    if isinstance(space, Discrete):
-        choices, lowest = int(space.n), int(space.start)
-
-        @unchecked
-        def choose(lane: int, scratch: Vector, neurons: Floats) -> None:
-            outputs = np.uintp(len(neurons) - choices)
-            best, highest = np.float32(lowest), neurons[outputs, lane]
-            for choice in range(1, choices):
-                output = neurons[outputs + np.uintp(choice), lane]
-                if output > highest:
-                    best, highest = np.float32(lowest + choice), output
-            scratch[first, lane] = best
-
-        return choose
-
-    middle, half_range, low, high = box_ranges(space)
-    count, is_integer = len(low), space.low.dtype.kind != "f"
-
-    @unchecked
-    def stretch(lane: int, scratch: Vector, neurons: Floats) -> None:
-        for i in range(count):
-            output = neurons[np.uintp(len(neurons) - count + i), lane]
-            output = ZERO if np.isnan(output) else output
-            action = clip(middle[i] + half_range[i] * output, low[i], high[i])
-            scratch[first + i, lane] = np.rint(action) if is_integer else action
-
-    return stretch
 
 
 @unchecked
@@ -156,15 +109,6 @@ def _forward_in_turn(
             forward_one(weights[playing[_MEMBER, lane]], sizes, relu, one_lane)
             for i in range(len(neurons) - sizes[-1], len(neurons)):
                 neurons[i, lane] = one_lane[i]
-
-
-@unchecked
-def _tally_lane(
-    lane: int, scratch: Vector, clock: Integers, tallies: Doubles, max_steps: int
-) -> None:
-    tallies[RETURN, lane] += scratch[REWARD, lane]
-    ended = (scratch[TERMINATED, lane] != 0) | (clock[STEPS, lane] >= max_steps)
-    scratch[TERMINATED, lane] = ended & (scratch[LIVE, lane] != 0)
 
 
 @unchecked

@@ -19,14 +19,14 @@ def read_only(dtype: Any, dimensions: int = 1) -> Any:
 
 
 @unchecked
-def _relu(x: Number) -> Number:
-    return ZERO if x < ZERO else x
+def activate(x: Number, relu: bool) -> Number:
+    return (ZERO if x < ZERO else x) if relu else tanh(x)
 
 
 @unchecked
 def _activate_lane(lane: int, neurons: Floats, row: int, relu: bool) -> None:
     x = neurons[np.uintp(row), lane]
-    neurons[np.uintp(row), lane] = _relu(x) if relu else tanh(x)
+    neurons[np.uintp(row), lane] = activate(x, relu)
 
 
 @unchecked
@@ -84,5 +84,5 @@ def forward_one(weights: Floats, sizes: Integers, relu: bool, neurons: Floats) -
         if layer < len(sizes) - 1:
             for out in range(outputs):
                 x = neurons[np.uintp(target + out)]
-                neurons[np.uintp(target + out)] = _relu(x) if relu else tanh(x)
+                neurons[np.uintp(target + out)] = activate(x, relu)
         weight, source = bias + outputs, target

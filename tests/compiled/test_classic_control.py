@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import tested_backend
 
 from evosearch.dynamics.registry import builtin_task
 
@@ -48,6 +49,7 @@ def push(space, forwards):
 @pytest.mark.parametrize(("env_id", "kwargs"), CASES)
 def test_every_step_matches_gymnasium(env_id, kwargs):
     task, env = builtin_task(env_id, kwargs), gymnasium.make(env_id, **kwargs)
+    task = tested_backend.functions(task)
     assert task.observation_space == env.observation_space
     assert task.action_space == env.action_space
     assert task.max_episode_steps == env.spec.max_episode_steps

@@ -7,83 +7,15 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_tasks import CONTINUOUS, DISCRETE, make_mlp, make_request
 
 from evosearch.dynamics import acrobot
 from evosearch.dynamics.env import TaskEnv
-from evosearch.dynamics.maths import jit
-from evosearch.dynamics.task import Task
 from evosearch.policies.actions import Decoder
-from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Normaliser
 from evosearch.rollout.cpu import CpuDriver
-from evosearch.rollout.request import Request
-from evosearch.settings.run import PolicySettings
-
-# A task of uneven episodes whose return shows every action, every draw and every `resolve`.
-# It has all three parts of a step, and counts on a state that starts as zeros.
-X, Y, Z, JUMPS = range(4)
-
-
-@jit
-def scatter(state, draws, parameters):
-    state[X], state[Y], state[Z] = draws[0], 4 * draws[1], -draws[2]
-
-
-@jit
-def observe(state, observation):
-    observation[0], observation[1], observation[2] = state[X], state[Y], state[Z]
-
-
-@jit
-def prepare(state, action, draws, parameters):
-    return draws[3] < 0.3
-
-
-@jit
-def resolve(state, parameters):
-    state[JUMPS] += 1
-
-
-@jit
-def step(state, action, draws, parameters):
-    reward = state[JUMPS]
-    for i in range(len(action)):
-        reward += (i + 1) * action[i] * state[X]
-    scatter(state, draws, parameters)
-    return reward, draws[4] < parameters[0]
-
-
-CONTINUOUS = Task(
-    Box(-5, 5, (3,)),
-    Box(np.float32([-1, 0, -np.inf]), np.float32([3, np.inf, np.inf])),
-    max_episode_steps=12,
-    state_size=4,
-    reset=scatter,
-    observe=observe,
-    step=step,
-    reset_draws=3,
-    step_draws=5,
-    parameters=(0.15,),
-    prepare=prepare,
-    resolve=resolve,
-)
-DISCRETE = replace(CONTINUOUS, action_space=Discrete(5, start=-2), dtype=np.float64)
-
-
-def make_mlp(task, hidden, activation="tanh"):
-    settings = PolicySettings(name="mlp", hidden=hidden, activation=activation)
-    return Mlp(settings, task.observation_space, task.action_space)
-
-
-def make_request(task, mlp, episodes, seed=0):
-    random, inputs = np.random.default_rng(seed), mlp.sizes[0]
-    weights = random.normal(0, 2 / np.sqrt(max(mlp.sizes)), (5, mlp.size)).astype(np.float32)
-    normaliser = Normaliser(*random.uniform(0.5, 1.5, (2, inputs)).astype(np.float32))
-    members, seeds = random.integers(5, size=episodes), random.integers(1 << 62, size=episodes)
-    return Request(weights, members, seeds, normaliser, task.max_episode_steps, measure=True)
 
 
 def run(task, mlp, requests, workers=1):

@@ -1,0 +1,97 @@
+"""What every compiled driver does around the network and the task, for the episode in one lane."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
+from evosearch.dynamics.maths import ZERO, clip, unchecked
+from evosearch.dynamics.task import Vector
+from evosearch.policies.actions import box_ranges
+from evosearch.policies.mlp import Mlp
+from evosearch.policies.normaliser import Moments
+from evosearch.rollout.request import Outcome, Request
+
+# Rows of `tallies`, and columns of `results`: then the observations' sums, then their squares'.
+RETURN, LENGTH, MOMENTS = range(3)
+
+
+def check_shapes(request: Request, mlp: Mlp) -> None:
+    """The kernels trust these."""
+    members, normaliser = request.members, request.normaliser
+    if (
+        request.weights.shape[1:] != (mlp.size,)
+        or members.shape != request.seeds.shape
+        or not normaliser.mean.shape == normaliser.scale.shape == (mlp.sizes[0],)
+    ):
+        raise ValueError("The request's arrays do not fit the network or each other.")
+
+
+def outcome_of(request: Request, results: Doubles) -> Outcome:
+    lengths, moments = results[:, LENGTH].astype(np.int64), None
+    if request.measure:  # Summed in the episodes' order, whichever thread played them.
+        total, squares = results[:, MOMENTS:].sum(axis=0).reshape(2, -1)
+        moments = Moments(float(lengths.sum()), total, squares)
+    return Outcome(results[:, RETURN].copy(), lengths, moments)
+
+
+def sensors(lanes: Lanes) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Compiled functions that give observation `i` to the network, and add it to the moments."""
+    first, observations = lanes.rows["observation"].start, len(lanes.rows["observation"])
+
+    @unchecked
+    def normalise_lane(
+        lane: int, scratch: Vector, neurons: Floats, i: int, mean: float, scale: float
+    ) -> None:
+        neurons[i, lane] = (np.float32(scratch[first + i, lane]) - mean) * scale
+
+    @unchecked
+    def measure_lane(lane: int, scratch: Vector, tallies: Doubles, i: int) -> None:
+        x = np.float64(scratch[first + i, lane])
+        tallies[MOMENTS + i, lane] += x
+        tallies[MOMENTS + observations + i, lane] += x * x
+
+    return normalise_lane, measure_lane
+
+
+def actor(lanes: Lanes) -> Callable[..., None]:
+    """A compiled function that turns a lane's outputs into a legal action, as `Decoder` does."""
+    space, first = lanes.task.action_space, lanes.rows["action"].start
+    if isinstance(space, Discrete):
+        choices, lowest = int(space.n), int(space.start)
+
+        @unchecked
+        def choose(lane: int, scratch: Vector, neurons: Floats) -> None:
+            outputs = np.uintp(len(neurons) - choices)
+            best, highest = np.float32(lowest), neurons[outputs, lane]
+            for choice in range(1, choices):
+                output = neurons[outputs + np.uintp(choice), lane]
+                if output > highest:
+                    best, highest = np.float32(lowest + choice), output
+            scratch[first, lane] = best
+
+        return choose
+
+    middle, half_range, low, high = box_ranges(space)
+    count, is_integer = len(low), space.low.dtype.kind != "f"
+
+    @unchecked
+    def stretch(lane: int, scratch: Vector, neurons: Floats) -> None:
+        for i in range(count):
+            output = neurons[np.uintp(len(neurons) - count + i), lane]
+            output = ZERO if np.isnan(output) else output
+            action = clip(middle[i] + half_range[i] * output, low[i], high[i])
+            scratch[first + i, lane] = np.rint(action) if is_integer else action
+
+    return stretch
+
+
+@unchecked
+def tally_lane(
+    lane: int, scratch: Vector, clock: Integers, tallies: Doubles, max_steps: int
+) -> None:
+    tallies[RETURN, lane] += scratch[REWARD, lane]
+    ended = (scratch[TERMINATED, lane] != 0) | (clock[STEPS, lane] >= max_steps)
+    scratch[TERMINATED, lane] = ended & (scratch[LIVE, lane] != 0)
