@@ -73,7 +73,7 @@ class DE(Strategy):
 
     def comparable(self, scores: Doubles) -> Doubles:
         """A child may meet a score from an earlier generation, so NaN needs a fixed place."""
-        return np.nan_to_num(scores, nan=-_EXTREME).clip(-_EXTREME, _EXTREME)
+        return np.minimum(np.fmax(scores, -_EXTREME), _EXTREME)
 
     def favourites(self, count: int) -> Floats:
         return self.population[np.argsort(-self.scores, kind="stable")[:count]]

@@ -1,5 +1,8 @@
 """The strategies against their definitions, SciPy and torch."""
 
+from copy import deepcopy
+
+import cmaes
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from scipy.stats import chisquare, rankdata
 
 from evosearch.config.compose import compose
 from evosearch.strategies.adam import Adam
+from evosearch.strategies.catalogue import make_refiner
 from evosearch.strategies.de import DE, auto_crossover_probability, distinct_others
 from evosearch.strategies.es import ES
 from evosearch.strategies.nes import NES
@@ -113,3 +117,15 @@ def test_plain_es_solves_the_three_number_example(seed):
     for _ in range(300):
         es.tell(-((es.ask(rng) - target) ** 2).sum(axis=1), 0)
     assert es.centre == pytest.approx(target, abs=0.02)
+
+
+def test_cmaes_draws_the_very_samples_that_its_library_would():
+    settings, rng = compose("nes=cmaes").nes, np.random.default_rng(0)
+    ours = make_refiner(settings, np.zeros(7, np.float32), 0)
+    theirs = cmaes.CMA(np.zeros(7), settings.sigma, population_size=settings.population_size)
+    for _ in range(3):
+        theirs.reseed_rng(int(deepcopy(rng).integers(2**32)))
+        expected = np.array([theirs.ask() for _ in range(settings.population_size)])
+        assert np.array_equal(ours.ask(rng), expected.astype(np.float32))
+        ours.tell(expected[:, 0], 0)
+        theirs.tell([(x, -x[0]) for x in expected])
