@@ -28,6 +28,8 @@ CLASSIC = {
 LANDER, LANDER_ID = "env=lunar_lander", "LunarLander-v3"
 IN_GYMNASIUM = "backend=gymnasium", "budget.steps=100000"
 TINY = "env=cartpole", "budget.steps=5000", "test.episodes=2", "validation.episodes=4"
+FULL = "budget.steps=10000000"
+LARGEST = "nes.population_size=16384", "de.population_size=16384", "policy.hidden=[64,64]", FULL
 SHORT_FINAL = "search.finalists=1", "search.selection_repeats=2", "search.final_repeats=5"
 
 
@@ -158,7 +160,7 @@ def bookkeeping():
 
 
 def share_in_rollouts():
-    return f"{ours('share_in_rollouts', overrides=[LANDER])[0]:.0%} (estimated)"
+    return f"{ours('share_in_rollouts', overrides=[LANDER])[0]:.1%}"
 
 
 def shape(*overrides):
@@ -186,8 +188,14 @@ def figures():
     }
     shapes = {
         "usual": [],
+        "usual-full-budget": [FULL],
         "population-16": ["nes.population_size=16", "de.population_size=16"],
-        "population-16384": ["nes.population_size=16384", "switchover=0", "budget.steps=10000000"],
+        "population-16384": ["nes.population_size=16384", "switchover=0", FULL],
+        "population-16384-64x64": [*LARGEST, "switchover=0"],
+        "population-16384-64x64-de": [*LARGEST, "switchover=1"],
+        "ten-times-budget": ["budget.steps=100000000"],
+        "ten-times-population": ["nes.population_size=960", "de.population_size=320", FULL],
+        "ten-times-repeats": ["repeats=10", FULL],
         "continuous": ["env=lunar_lander_continuous"],
         "wind": ["+env.kwargs.enable_wind=true"],
         "256x256": ["policy.hidden=[256,256]", "budget.steps=200000"],

@@ -1,11 +1,13 @@
 """evosearch's side of each comparison. Every function runs in a new process, in an empty folder."""
 
+import os
 import resource
 import sys
 import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 from unittest.mock import patch
 
 import gymnasium
@@ -18,8 +20,9 @@ from evosearch.config.compose import compose
 from evosearch.environments import describe, make_env
 from evosearch.policies.network import build_network
 from evosearch.rollout.cpu import CpuDriver
+from evosearch.rollout.gymnasium import GymnasiumDriver
 from evosearch.rollout.request import Request
-from evosearch.tracking.store import Store
+from evosearch.studies import worker
 
 LIKE_THE_PEERS = f"policy.hidden=[{HIDDEN}]", f"nes.population_size={POPULATION}"
 EPISODES = 1024
@@ -116,22 +119,30 @@ def search(overrides):
     yield watch.read()
 
 
+def _serve_with_timed_drivers(*arguments):
+    """A search's worker, which leaves the CPU time that its drivers took in a file."""
+    spent = []
+
+    def timed(play):
+        def run(driver, requests):
+            started = time.process_time()
+            outcomes = play(driver, requests)
+            spent.append(time.process_time() - started)
+            return outcomes
+
+        return run
+
+    for driver in CpuDriver, GymnasiumDriver:
+        driver.run = timed(driver.run)
+    worker.serve(*arguments)
+    Path(f"{os.getpid()}.rollouts").write_text(str(sum(spent)))
+
+
 def share_in_rollouts(overrides):
-    """Of a search's CPU time: its share in trainings, times one training's share in the driver."""
-    (whole,) = search([*overrides, "workers=1"])
-    metrics = [run.metrics for run in Store().find() if run.role != "study"]
-    trainings = sum(m["env_steps"] / m["steps_per_second"] for m in metrics if "env_steps" in m)
-    spent, play = [], CpuDriver.run
-
-    def timed(driver, requests):
-        started = time.perf_counter()
-        outcomes = play(driver, requests)
-        spent.append(time.perf_counter() - started)
-        return outcomes
-
-    with patch.object(CpuDriver, "run", timed):
-        result = experiment.run(compose(*overrides, "workers=1"), test=False)
-    yield trainings / whole.cpu * sum(spent) / result.seconds
+    """Of all processes' CPU time in a whole search: imports, a new store and the report count."""
+    with patch("evosearch.studies.pool.serve", _serve_with_timed_drivers):
+        (whole,) = search(overrides)
+    yield sum(float(file.read_text()) for file in Path().glob("*.rollouts")) / whole.cpu
 
 
 def shape(overrides, seconds):
