@@ -20,13 +20,17 @@ _LEAST_BYTES = 1 << 20
 _OLDEST_CAPABILITY = 7
 
 
+class DriverError(RuntimeError):
+    pass
+
+
 def _call(function: Any, *arguments: Any) -> Any:
     """The driver's functions return a status, and then their result if they have one."""
     status, *results = function(*arguments)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise UserError("The GPU's memory is full. Use fewer workers, or a GPU that is free.")
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"{function.__name__} failed with {status.name}.")
+        raise DriverError(f"{function.__name__} failed with {status.name}")
     return results[0] if results else None
 
 
@@ -35,9 +39,10 @@ class Gpu:
         try:
             _call(driver.cuInit, 0)
             self._device = _call(driver.cuDeviceGet, 0)
-        except RuntimeError as error:  # Also raised where there is no driver to load.
+        except RuntimeError as error:
+            cause = error if isinstance(error, DriverError) else "its driver could not be loaded"
             raise UserError(
-                f"backend=cuda found no NVIDIA GPU: {str(error).splitlines()[0].rstrip('.')}. "
+                f"backend=cuda found no NVIDIA GPU ({cause}). "
                 "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use backend=auto."
             ) from error
         major = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR

@@ -12,11 +12,9 @@ _INTRINSIC = re.compile(
     r"@llvm\.(?=(?:a?(?:sin|cos|tan)h?|atan2|exp(?:2|10)?|log(?:2|10)?|powi?)\.)"
 )
 # A GPU's own remainder is inexact.
-_REMAINDER = re.compile(r"= frem (?:[a-z]+ )*?(float|double) ([^,]+), ([^,\n]+)")
-_REMAINDERS = """
-declare float @maths.fmod.f32(float, float)
-declare double @maths.fmod.f64(double, double)
-"""
+_REMAINDER = re.compile(
+    r"= frem [a-z ]*?((?:<(\d+) x )?(float|double)>?) (<[^>]*>|[^,]+), (<[^>]*>|[^,\n]+)"
+)
 _USUAL_LIBDEVICE = Path("/usr/local/cuda/nvvm/libdevice/libdevice.10.bc")
 _BITS = {"float": 32, "double": 64}
 _NUMBAS_NAMES = {"numba_gamma": "tgamma", "numba_gammaf": "tgammaf"}
@@ -24,12 +22,16 @@ _NUMBAS_NAMES = {"numba_gamma": "tgamma", "numba_gammaf": "tgammaf"}
 
 def with_calls_for_maths(text: str) -> str:
     """LLVM IR in which all such maths is a call to an undefined `maths.NAME.TYPE`."""
+    declarations = set()
 
     def call(match: re.Match[str]) -> str:
-        kind, a, b = match.groups()
-        return f"= call {kind} @maths.fmod.f{_BITS[kind]}({kind} {a}, {kind} {b})"
+        kind, count, scalar, a, b = match.groups("1")
+        function = f"{kind} @maths.fmod.v{count}f{_BITS[scalar]}"
+        declarations.add(f"declare {function}({kind}, {kind})")
+        return f"= call {function}({kind} {a}, {kind} {b})"
 
-    return _REMAINDER.sub(call, _INTRINSIC.sub("@maths.", text)) + _REMAINDERS
+    text = _REMAINDER.sub(call, _INTRINSIC.sub("@maths.", text))
+    return "\n".join([text, *sorted(declarations)])
 
 
 def maths_modules(missing: list[Any], libdevice_file: Path) -> list[Any]:

@@ -19,8 +19,13 @@ def read_only(dtype: Any, dimensions: int = 1) -> Any:
 
 
 @unchecked
+def _relu(x: Number) -> Number:
+    return ZERO if x < ZERO else x
+
+
+@jit_with(inline="always")  # by Numba, which gives the CPU shorter code than LLVM's inlining
 def activate(x: Number, relu: bool) -> Number:
-    return (ZERO if x < ZERO else x) if relu else tanh(x)
+    return _relu(x) if relu else tanh(x)
 
 
 @unchecked
