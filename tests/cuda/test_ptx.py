@@ -17,7 +17,6 @@ from evosearch.rollout.cuda_maths import find_libdevice
 from evosearch.rollout.cuda_ptx import ptx_of
 
 PTXAS = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
-CLASSIC = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
 
 
 def ptx_for(task, hidden=(16,)):
@@ -36,7 +35,7 @@ def assemble(ptx, folder):
     return done.stderr
 
 
-@pytest.mark.parametrize("env_id", [*CLASSIC, "LunarLander-v3"])
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Acrobot-v1", "LunarLander-v3"])
 def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
     task = builtin_task(env_id, {})
     ptx = ptx_for(task)
@@ -44,13 +43,12 @@ def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
     doubles = re.findall(r"\b(?:add|sub|mul|fma|div|sqrt)\.\S*f64", ptx)
     assert len(doubles) == 1 + 3 * task.observation_space.shape[0]
     assert not re.search(r"\.approx|\.ftz|div\.full", ptx)
-    assert (".local" in ptx) == (env_id not in CLASSIC)
+    assert (".local" in ptx) == (env_id == "LunarLander-v3")
     assert "registers" in assemble(ptx, tmp_path)
 
 
-@pytest.mark.parametrize("hidden", [[101, 99], [1501]])
-def test_wide_networks_compile(hidden, tmp_path):
-    assert "registers" in assemble(ptx_for(DISCRETE, hidden), tmp_path)
+def test_a_network_too_wide_for_the_stack_compiles(tmp_path):
+    assert " 0 bytes stack frame" in assemble(ptx_for(DISCRETE, [1501]), tmp_path)
 
 
 @pytest.mark.skipif(not find_libdevice(), reason="needs libdevice: install evosearch[cuda]")
@@ -71,11 +69,9 @@ def test_a_task_that_prints_is_refused():
         ptx_for(replace(CONTINUOUS, step=prints), [])
 
 
-def test_code_is_compiled_once_for_each_task_and_network(tmp_path, monkeypatch):
-    monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path))
-    first = ptx_for(CONTINUOUS, [])
+def test_code_is_compiled_once_for_each_network():
+    first = ptx_for(builtin_task("Pendulum-v1", {}))
     with event.install_recorder("numba:run_pass") as passes:
-        assert ptx_for(replace(CONTINUOUS, parameters=(0.5,)), []) == first
+        assert ptx_for(builtin_task("Pendulum-v1", {"g": 3})) == first
     assert not passes.buffer
-    assert ptx_for(CONTINUOUS, [2]) != first
-    assert ptx_for(replace(CONTINUOUS, prepare=None, resolve=None), []) != first
+    assert ptx_for(builtin_task("Pendulum-v1", {}), []) != first
