@@ -23,7 +23,7 @@ from evosearch.settings.run import Settings
 from evosearch.training.episodes import Playing
 from evosearch.training.journal import Journal
 from evosearch.training.lockstep import Lockstep
-from evosearch.training.needs import require_memory, unused_keys
+from evosearch.training.needs import most_together, require_memory, unused_keys
 from evosearch.training.trainer import Candidate, Training
 
 __all__ = ["NUMERICS_VERSION", "Experiment", "Trained", "check", "evaluate", "run", "unused_keys"]
@@ -31,7 +31,6 @@ __all__ = ["NUMERICS_VERSION", "Experiment", "Trained", "check", "evaluate", "ru
 NUMERICS_VERSION = 1
 """Raise it with any change that gives other weights for the same settings."""
 
-_MOST_TOGETHER = 256
 
 Trained = tuple[Candidate, Repeat]
 
@@ -51,7 +50,6 @@ def run(
 ) -> Result:
     """Trains `settings.repeats` times: in turn, or on a GPU together."""
     experiment = Experiment(settings, start, checkpoints, on_progress)
-    at_once = _MOST_TOGETHER if experiment.backend == "cuda" else 1
     waiting = deque(range(settings.repeats))
     trained: dict[int, Trained] = {}
     # How BLAS splits a product among threads changes its last bits.
@@ -60,7 +58,7 @@ def run(
         threadpool_limits(1),
     ):
         while waiting or trainings:
-            while waiting and len(trainings) < at_once:
+            while waiting and len(trainings) < experiment.at_once:
                 trainings.add(index := waiting.popleft(), experiment.training(index))
             trained |= trainings.step()
     return experiment.result([trained[index] for index in sorted(trained)], test=test)
@@ -85,6 +83,8 @@ class Experiment:
         self._network = network = _network(settings)
         require_memory(settings, network.size)
         self.backend = choose_backend(settings, network)
+        self.at_once = most_together(settings, network.size) if self.backend == "cuda" else 1
+        """How many trainings like its own should advance together."""
         self._initial = network.load(start) if start else None
 
     def open_driver(self) -> Driver:

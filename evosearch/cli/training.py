@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import shlex
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -49,6 +50,8 @@ def run_hydra(arguments: list[str]) -> None:
         hydra.multirun(name, train, [*lines, "hydra.mode=MULTIRUN"])
     elif "search" in config:
         raise UserError(f"A search needs -m:\n  {command('-m', *arguments)}")
+    elif typed := [line for line in lines if re.match("hydra/launcher=(?!basic)", line)]:
+        raise UserError(f"{typed[0]} needs -m:\n  {command('-m', *arguments)}")
     elif sweeps:
         raise UserError(
             f"{shlex.quote(str(sweeps[0]))} is a sweep, and needs -m:\n"

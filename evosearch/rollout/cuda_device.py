@@ -53,6 +53,6 @@ def _device(simulated: bool) -> Device:
         from evosearch.rollout.cuda_gpu import Gpu
     except ImportError as error:
         raise UserError(
-            "backend=cuda needs an extra: pip install 'evosearch[cuda]', or scripts/setup cuda."
+            "backend=cuda needs evosearch's cuda extra: scripts/setup cuda, or pip install .[cuda]"
         ) from error
     return Gpu()

@@ -69,7 +69,7 @@ def _compile(function: Callable[..., None]) -> str:
             raise UserError(
                 f"The task needs {missing[0].name}, which the GPU does not have. There a task "
                 "cannot print, allocate or call a C library: remove that, or use backend=compiled."
-                + ("" if libdevice else " For math.sin and the like, install evosearch[cuda].")
+                + ("" if libdevice else " For math.sin and the like, install the cuda extra.")
             )
         return str(_machine().emit_assembly(module))
 

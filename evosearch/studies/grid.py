@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from evosearch.studies.runner import Job, Runner
 from evosearch.studies.sitting import Sitting, Sweep
 from evosearch.studies.storage import Storage, open_storage
 from evosearch.studies.team import Team
+from evosearch.tracking.secrets import redact
 from evosearch.tracking.store import Store
 
 _RETRIES = 5
@@ -36,6 +38,8 @@ class Grid(Sweep):
     def __init__(self, points: Mapping[str, Settings]) -> None:
         self._jobs: list[Job] = []
         self._identities: dict[str, dict[str, Any]] = {}
+        if len(set(map(redact, points))) < len(points):  # runs are known by their stored names
+            raise UserError("The points of a grid cannot differ in a password alone.")
         existing = Store(create=False)
         for name, settings in points.items():
             try:
@@ -69,21 +73,34 @@ class Grid(Sweep):
 
     def work(self, sitting: Sitting) -> bool:
         show = self.follow(sitting)
-        on_gpu = sum(job.settings.repeats for job in self._jobs) if self.backends == {"cuda"} else 0
-        with closing(Runner(sitting, _RETRIES, on_gpu=on_gpu)) as runner:
+        with closing(Runner(sitting, _RETRIES, on_gpu=self._repeats_on_gpu())) as runner:
 
             def watch() -> None:
                 show()
                 if runner.pace.known:
                     sitting.display.update(seconds_left=runner.pace.seconds(runner.repeats_left))
 
-            endings = runner.run_all(self._jobs, watch)
+            while not sitting.team.turn(partial(self._finish, sitting)):
+                runner.run_all(self._jobs, watch)
         show()
-        failures = sum(ending.state == "failed" for ending in endings)
+        return False
+
+    def _repeats_on_gpu(self) -> int:
+        if self.backends != {"cuda"}:
+            return 0
+        points = [job.settings for job in self._jobs]
+        fitting = min(experiment.Experiment(settings).at_once for settings in points)
+        return min(sum(settings.repeats for settings in points), fitting)
+
+    def _finish(self, sitting: Sitting) -> bool:
+        """In a turn, since a command that joins tries the failed points again."""
+        if sitting.team.ended_count < self.size:
+            return False
+        failures = len(sitting.team.failures)
         reason = f"{failures} of {self.size} runs failed." if failures else None
         state: State = "failed" if failures else "complete"
         sitting.store.finish(sitting.parent.run_id, state, reason=reason)
-        return False
+        return True
 
     def follow(self, sitting: Sitting) -> Callable[[], None]:
         return lambda: sitting.display.update(done=sitting.team.ended_count)

@@ -74,14 +74,14 @@ class Participant:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "opening.lock"):  # SQLite cannot be created by two at once
                 storage = sweep.open(folder)
-            team = Team(storage, folder, sweep.lease, self._cores)
+            team = Team(storage, folder, sweep.lease, self._cores, sweep.size)
             with closing(storage), _termination_as_interrupt(), team.alive():
                 parent = self._join(store, team)
                 self._parent_id = parent.run_id
                 if team.me.parent is None:
                     return False
                 with (
-                    _leaving(store, team, parent),
+                    _leaving(sweep, store, team, parent),
                     sweep_progress(sweep.name, sweep.size, quiet=self._quiet) as display,
                 ):
                     return work(Sitting(store, team, parent, display))
@@ -91,13 +91,13 @@ class Participant:
         _ = store.client  # takes seconds, which the others should not have to wait
         told = None
         while isinstance(entered := team.turn(partial(self._enter, store, team)), str):
-            if entered != told:
+            if entered and entered != told:
                 log.warning("%s", told := entered)
             time.sleep(_WAIT_SECONDS)
         return entered
 
     def _enter(self, store: Store, team: Team) -> RunRecord | str:
-        """Gives the parent run, or the reason to wait."""
+        """Gives the parent run, or the reason to wait, which is empty for a short wait."""
         sweep = self._sweep
         if self._parent_id:
             parent = store.get(self._parent_id)
@@ -107,6 +107,8 @@ class Participant:
             found = sweep.find_parent(store, team.storage)
             if reason := self._strangers(store, team, found) or self._rivals(team, found):
                 return reason
+            if found and found.state == "complete" and team.selection:
+                return ""  # for the last to leave that selection, or they would call us to it
             parent, has_work = sweep.begin(store, team, found)
             if not has_work:
                 return parent
@@ -149,7 +151,7 @@ class Participant:
 
 
 @contextmanager
-def _leaving(store: Store, team: Team, parent: RunRecord) -> Iterator[None]:
+def _leaving(sweep: Sweep, store: Store, team: Team, parent: RunRecord) -> Iterator[None]:
     """Whoever leaves last on an error says so on the parent run."""
 
     def give_up(error: BaseException) -> None:
@@ -161,6 +163,7 @@ def _leaving(store: Store, team: Team, parent: RunRecord) -> Iterator[None]:
             failed = not (interrupted or isinstance(error, StoreError | OSError))
             reason = "Interrupted. The same command resumes it." if interrupted else str(error)
             store.finish(parent.run_id, "failed" if failed else "killed", reason=reason)
+        sweep.tidy(team)
         team.change(parent=None)
 
     try:

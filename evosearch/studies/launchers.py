@@ -4,39 +4,30 @@ A job is one more member of the sweep's team, and can finish the sweep alone. Th
 launched it only follows.
 """
 
-import logging
 import math
 import os
-import signal
-import threading
 import time
-from concurrent.futures import Future, wait
-from contextlib import suppress
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 
-import psutil
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf import DictConfig, OmegaConf, flag_override, read_write
 
 from evosearch.errors import UserError
 from evosearch.records import RunRecord
 from evosearch.reporting.text import plural
 from evosearch.rollout.backend import worker_count
 from evosearch.studies import parcel
+from evosearch.studies.batches import ASK_SECONDS, Batch, LocalBatch, SlurmBatch, end_with
 from evosearch.studies.joining import SHARED_STORE, Participant
 from evosearch.studies.sitting import Sitting, Sweep
 from evosearch.tracking.errors import RefusedError
 from evosearch.tracking.store import Store
 
-log = logging.getLogger(__name__)
-
 _KINDS = {"JoblibLauncher": "joblib", "LocalLauncher": "local", "SlurmLauncher": "slurm"}
-_GOODBYE_SECONDS = 30.0
-_ASK_SECONDS = 1.0
 
 
 def run_here(sweep: Sweep) -> RunRecord:
@@ -60,6 +51,7 @@ def launcher_of(context: HydraContext, config: DictConfig) -> "Launcher | None":
 class Launcher:
     def __init__(self, kind: str, context: HydraContext, config: DictConfig) -> None:
         self._kind, self._context = kind, context
+        self._batch: Batch | None = None
         self._config = _without_task(config)
         options = self._options = self._config.hydra.launcher
         if options.get("nodes", 1) * options.get("tasks_per_node", 1) > 1:
@@ -78,21 +70,12 @@ class Launcher:
             raise UserError(f"Slurm's nodes cannot share search.storage={storage}. {SHARED_STORE}")
 
     def run(self, sweep: Sweep) -> RunRecord:
+        if self._options.get("n_jobs") == 1:  # joblib would run that job in this process too
+            return run_here(sweep)
         if self._kind != "slurm":
             sweep.require_hardware()
-        batch: Future[list[BaseException]] = Future()
-        try:
-            follower = Participant(sweep, cores=0)
-            parent = follower.take_part(partial(self._follow, sweep, batch), patient=True)
-        except BaseException:
-            if batch.running():
-                self._let_go()
-            raise
-        if batch.running() and self._kind != "slurm":
-            wait([batch], _GOODBYE_SECONDS)
-        for error in _errors(batch) if batch.done() else ():
-            log.warning("A job ended early: %s", str(error).partition("\n")[0])
-        return parent
+        self._batch = None
+        return Participant(sweep, cores=0).take_part(partial(self._follow, sweep), patient=True)
 
     def _cores(self, sweep: Sweep) -> list[int]:
         """Of each job. `workers` is their sum."""
@@ -112,81 +95,64 @@ class Launcher:
         jobs = min(jobs, sweep.size)
         return [max((cores + index) // jobs, 1) for index in range(jobs)]
 
-    def _follow(self, sweep: Sweep, batch: Future[list[BaseException]], sitting: Sitting) -> bool:
-        team, show = sitting.team, sweep.follow(sitting)
-        if not (batch.running() or batch.done()):
-            self._start(sweep, sitting, batch)
-        last_seen = -math.inf
-        while True:
-            had_ended = batch.done()
-            time.sleep(_ASK_SECONDS)
-            sitting.keep_up()
-            show()
-            if working := team.working:
-                last_seen = time.monotonic()
-                doing = "selecting" if team.selection else "at work"
-                sitting.display.update(stage=f"{plural(len(working), 'job')} {doing}")
-                continue
-            if sitting.store.get(sitting.parent.run_id).state in ("complete", "failed"):
-                sitting.show_failures()
-                return False
-            sitting.display.update(stage="waiting for jobs")
-            # A launcher gives up at the first job that it loses, while others may be starting.
-            is_early = had_ended and batch.exception() and self._kind == "slurm"
-            if had_ended and not (is_early and time.monotonic() - last_seen < team.me.lease):
-                raise _why_unfinished(sweep, batch)
+    def _follow(self, sweep: Sweep, sitting: Sitting) -> bool:
+        show = sweep.follow(sitting)
+        batch = self._batch = self._batch or self._launch(sweep, sitting)
+        try:
+            while not self._is_finished(sweep, batch, sitting):
+                time.sleep(ASK_SECONDS)
+                sitting.keep_up()
+                show()
+            sitting.show_failures()
+            batch.say_goodbye()
+        except KeyboardInterrupt:
+            batch.interrupt()
+            raise
+        self._batch = None
+        return sweep.wants_more(sitting)
 
-    def _start(self, sweep: Sweep, sitting: Sitting, batch: Future[list[BaseException]]) -> None:
-        """In a thread, since a launcher blocks, for ever if it never hears of a job's end."""
-        cores = self._cores(sweep)
+    def _is_finished(self, sweep: Sweep, batch: Batch, sitting: Sitting) -> bool:
+        team = sitting.team
+        if team.working:
+            doing = "selecting" if team.selection else "at work"
+            sitting.display.update(stage=f"{plural(len(team.working), 'job')} {doing}")
+            return False
+        is_over = batch.is_over(team.me.lease)  # asked first: a job finishes the run, then ends
+        if sitting.store.get(sitting.parent.run_id).state in ("complete", "failed"):
+            return True
+        if is_over:
+            raise _why_unfinished(sweep, batch.errors)
+        sitting.display.update(stage="waiting for jobs")
+        return False
+
+    def _launch(self, sweep: Sweep, sitting: Sitting) -> Batch:
+        cores, parent_id, config = self._cores(sweep), sitting.parent.run_id, deepcopy(self._config)
         leader = None if self._kind == "slurm" else os.getpid()
-        job = partial(_job, parcel.seal((sweep, sitting.parent.run_id, cores, leader)))
-        launcher = Plugins.instance().instantiate_launcher(self._context, job, self._config)
-
-        def launch() -> None:
-            try:
-                returns = launcher.launch([[] for _ in cores], initial_job_idx=0)
-            except BaseException as error:
-                batch.set_exception(error)
-            else:
-                batch.set_result([r._return_value for r in returns if r.status is JobStatus.FAILED])
-
+        options = config.hydra.launcher
+        if options.get("name") == config.hydra.job.name:  # Hydra's default
+            with read_write(options):
+                options.name = f"evosearch-{parent_id[:8]}"
+        job = partial(_job, parcel.seal((sweep, parent_id, cores, leader)))
+        launcher = Plugins.instance().instantiate_launcher(self._context, job, config)
         sitting.display.note(
             f"Launching {plural(len(cores), 'job')}, with {plural(sum(cores), 'core')} in all."
         )
-        batch.set_running_or_notify_cancel()
-        threading.Thread(target=launch, daemon=True).start()
-
-    def _let_go(self) -> None:
-        if self._kind == "slurm":
-            log.warning(
-                "Jobs that Slurm still has go on, and can finish the work. "
-                "`scancel --name=%s` stops them.",
-                self._options.name,
-            )
-            return
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                child.send_signal(signal.SIGINT)
+        if leader:
+            return LocalBatch(launcher, len(cores))
+        return SlurmBatch(launcher, len(cores), options.name)
 
 
 class _JobsEndedError(RefusedError):
     """No fault of the sweep, which the same command resumes."""
 
 
-def _errors(batch: Future[list[BaseException]]) -> list[BaseException]:
-    return [error] if (error := batch.exception()) else batch.result()
-
-
-def _why_unfinished(sweep: Sweep, batch: Future[list[BaseException]]) -> UserError:
-    errors = _errors(batch)
+def _why_unfinished(sweep: Sweep, errors: Sequence[BaseException]) -> UserError:
     for error in errors:
         if type(error) is UserError:
             return error
     cause = f"\n{type(errors[0]).__name__}: {errors[0]}" if errors else ""
     return _JobsEndedError(
-        f"No job is working on {sweep.name}, and it is not finished. Any that are still queued "
-        f"will go on with it, and so does the same command.{cause}"
+        f"No job is left, and {sweep.name} is not finished. The same command resumes it.{cause}"
     )
 
 
@@ -200,18 +166,10 @@ def _without_task(config: DictConfig) -> DictConfig:
     return OmegaConf.create({"hydra": hydra})
 
 
-def _end_with(leader: psutil.Process) -> None:
-    """Jobs on the launching machine end with their command, as its own workers would."""
-    with suppress(psutil.NoSuchProcess):
-        while leader.is_running() and leader.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(_ASK_SECONDS)
-    os._exit(1)
-
-
 def _job(sealed: bytes, _: DictConfig) -> None:
     sweep, parent_id, cores, leader = parcel.unseal(sealed)
     if leader:
-        threading.Thread(target=_end_with, args=(psutil.Process(leader),), daemon=True).start()
+        end_with(leader)
     sweep.require_unchanged()
     sweep.require_hardware()
 

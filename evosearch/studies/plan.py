@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -59,14 +60,18 @@ class Plan:
             return search.trials
         return min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
 
-    @property
+    @cached_property
     def repeats_on_gpu(self) -> int:
         """How many should share each launch: enough for every stage. 0 without a GPU."""
         if self.identity["backend"] != "cuda":
             return 0
         search = self.search
         race, final = (search.finalists + 1) * search.selection_repeats, 2 * search.final_repeats
-        return max(self.trials_at_once * self.settings.repeats, race, final)
+        wanted = max(self.trials_at_once * self.settings.repeats, race, final)
+        extremes = [{}, *({d.key: value} for d in self.space for value in d.extremes)]
+        return min(
+            wanted, *(experiment.Experiment(self.recipe.settings(e)).at_once for e in extremes)
+        )
 
     def trial_settings(self, params: Params) -> Settings:
         """Plain settings: a trial reproduces with no knowledge of its study."""

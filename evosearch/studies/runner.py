@@ -29,7 +29,6 @@ from evosearch.tracking.secrets import redact
 
 _TESTED: tuple[Role, ...] = ("run", "winner", "baseline")
 _CHOOSING: tuple[Role, ...] = ("trial", "finalist")
-_MOST_ON_GPU = 768  # of the default population, some 70,000 episodes a launch
 _GPU_PROCESSES = 2  # one runs its strategies while the other has the GPU
 
 
@@ -95,7 +94,7 @@ class Runner:
         self._sitting = sitting
         self._store, self._team, self._parent = sitting.store, sitting.team, sitting.parent
         cores = self._team.me.cores
-        size = min(on_gpu, _MOST_ON_GPU) or cores
+        size = on_gpu or cores
         self.pace = Pace(size)
         self._retries = retries
         self._pool: Pool[_Unit] = Pool(

@@ -20,7 +20,7 @@ from evosearch.studies.plan import Plan, make_plan
 from evosearch.studies.reading import STUDY_FILE, read_study, trial_of
 from evosearch.studies.selection import finished_count
 from evosearch.studies.sitting import Sitting, Sweep
-from evosearch.studies.stages import Stages, announce
+from evosearch.studies.stages import Stages, announce, note_trials_left
 from evosearch.studies.storage import Storage, open_storage
 from evosearch.studies.team import Team
 from evosearch.studies.trials import Trial
@@ -113,6 +113,16 @@ class Search(Sweep):
             sitting.display.update(done=finished_count(tuning.trials), best=tuning.best)
 
         return show
+
+    def wants_more(self, sitting: Sitting) -> bool:
+        tuning = Tuning(self._plan, sitting.team)
+        sitting.team.storage.patiently(tuning.refresh)
+        if tuning.unstarted and self._plan.search.timeout:
+            note_trials_left(tuning, sitting)
+        return tuning.unstarted > 0 and not self._plan.search.timeout
+
+    def tidy(self, team: Team) -> None:
+        Tuning(self._plan, team).suspend()
 
     def require_unchanged(self) -> None:
         require_same(self._plan.identity, self._plan.settings, self._plan.start)

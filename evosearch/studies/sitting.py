@@ -49,6 +49,13 @@ class Sweep(ABC):
     def follow(self, sitting: "Sitting") -> Callable[[], None]:
         """Gives a function that displays the whole team's progress."""
 
+    def wants_more(self, sitting: "Sitting") -> bool:
+        """For a process that only follows: whether others finished with less than it asked for."""
+        return False
+
+    def tidy(self, team: Team) -> None:  # noqa: B027
+        """In a turn, as a process stops early."""
+
     @abstractmethod
     def require_unchanged(self) -> None:
         """Refuses to train the sweep with other code than it was planned with."""

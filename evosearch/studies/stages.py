@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 from evosearch.reporting import text
@@ -49,6 +49,13 @@ def announce(plan: Plan, tuning: Tuning, sitting: Sitting, workers: str) -> None
         note(f"Joining the search on {', '.join(hosts)}.")
 
 
+def note_trials_left(tuning: Tuning, sitting: Sitting) -> None:
+    sitting.display.note(
+        f"search.timeout leaves {text.plural(tuning.unstarted, 'trial')} for another time. "
+        "The same command goes on with them."
+    )
+
+
 class Stages:
     """Every member of the team goes through them. The first to reach the selection sets its terms,
     and thereby ends the trials for all."""
@@ -75,10 +82,7 @@ class Stages:
             wants_more = self._was_called_away and tuning.unstarted > 0 and self._has_time()
             self._display.update(done=finished_count(tuning.trials), best=tuning.best)
             if tuning.unstarted and not wants_more:
-                self._display.note(
-                    f"search.timeout leaves {text.plural(tuning.unstarted, 'trial')} for another "
-                    "time. The same command goes on with them."
-                )
+                note_trials_left(tuning, self._sitting)
             self._select()
         self._display.update(stage="writing the report", seconds_left=0)
         name = f"publishing {finished_count(tuning.trials)}"
@@ -93,10 +97,6 @@ class Stages:
         try:
             for outcome in self._runner.run(tuning.jobs(self._has_time), self._watch_trials):
                 tuning.record(outcome)
-        except BaseException:
-            with suppress(StoreError):
-                self._team.turn(tuning.suspend)
-            raise
         finally:
             self._sitting.show_failures()
 

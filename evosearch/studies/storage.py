@@ -1,6 +1,7 @@
 """An Optuna study that processes on any machine change in turn: in a database, or a journal."""
 
 import mmap
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from filelock import FileLock
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
+from evosearch.errors import UserError
 from evosearch.tracking.errors import StoreError, disk_errors
 
 T = TypeVar("T")
@@ -21,6 +23,7 @@ Direction = Literal["maximize", "minimize"]
 _PATIENCE_SECONDS = 30.0  # as for MLflow's server
 _PAUSE_SECONDS = 0.5
 _OPENINGS = 3  # two machines may create a database's tables at the same moment
+_AT_IN_PASSWORD = re.compile(r"://[^/:]*:[^@]*@[^?]*@")
 _FROZEN_TURN = "SET LOCAL idle_in_transaction_session_timeout = '120s'"
 
 
@@ -67,6 +70,8 @@ class Storage(ABC):
 
 def open_storage(location: str, name: str, directions: Sequence[Direction]) -> Storage:
     """`location` is a database URL, or the path of a journal."""
+    if _AT_IN_PASSWORD.search(location):  # the driver would quote the rest of it as a host
+        raise UserError("search.storage: write an @ in the password as %40.")
     kind = _Database if "://" in location else _Journal
     with quiet_optuna():
         for _ in range(_OPENINGS - 1):

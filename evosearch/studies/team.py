@@ -43,6 +43,8 @@ class Member:
     host: str
     lease: float
     cores: int
+    size: int
+    """The trials or points that it wants the sweep to have."""
     parent: str | None = None
     """The sweep's MLflow run. A member has a seat once it has this."""
     jobs: list[str] = field(default_factory=list)
@@ -70,9 +72,9 @@ class _Watch:
 class Team:
     """One member's view. Methods marked "in a turn" belong inside the work given to `turn`."""
 
-    def __init__(self, storage: Storage, folder: Path, lease: float, cores: int) -> None:
+    def __init__(self, storage: Storage, folder: Path, lease: float, cores: int, size: int) -> None:
         self.storage = storage
-        self.me = Member(uuid.uuid4().hex, socket.gethostname(), lease, cores)
+        self.me = Member(uuid.uuid4().hex, socket.gethostname(), lease, cores, size)
         self._folder = folder / "members"
         self._seat: int | None = None
         self._notes: dict[str, Any] = {}

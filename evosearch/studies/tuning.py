@@ -64,7 +64,7 @@ class Tuning:
             wants_new = takes_new and len(self.trials) < self._plan.search.trials
             if wants_new or self._interrupted():
                 yield team.turn(partial(self._take, wants_new))
-            elif any(not trial.finished for trial in self.trials):
+            elif any(not trial.finished for trial in self.trials) or self._others_want_more():
                 yield None
             else:
                 return
@@ -78,6 +78,10 @@ class Tuning:
             failures = self._team.failures
             last = failures[-1].reason if failures else "`evosearch list STUDY` shows why."
             raise UserError(f"No trial of {self._plan.name} is complete. {last}")
+
+    def _others_want_more(self) -> bool:
+        enough = max(len(self.trials), self._plan.search.trials)
+        return any(member.size > enough for member in self._team.others)
 
     def _interrupted(self) -> list[Trial]:
         return [t for t in self.trials if not t.finished and self._team.is_open(_name(t))]

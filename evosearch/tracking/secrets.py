@@ -5,12 +5,16 @@ from pathlib import Path
 
 # People leave "/" and "@" unescaped in passwords, so one runs to the URL's last "@".
 _AFTER_USER = re.compile(r'(://[^\s/:"<>\[]*:)(?!\d+/)[^\s"<>]+(?=@)')
+# That one takes "host:80/a@b" for a port and a path. A database driver takes it for a password.
+_OF_DATABASE = re.compile(r'((?:postgres|mysql|mariadb)[\w+]*://[^\s/:"<>\[]*:)[^\s"<>]+(?=@)')
 _IN_QUERY = re.compile(r"""([?&;](?:password|passwd|pwd)=)[^\s&;"'<>]+""", re.IGNORECASE)
 _TEXT_SUFFIXES = {".csv", ".html", ".json", ".txt", ".yaml"}
 
 
 def redact(text: str) -> str:
-    return _IN_QUERY.sub(r"\1***", _AFTER_USER.sub(r"\1***", text))
+    for password in (_AFTER_USER, _OF_DATABASE, _IN_QUERY):
+        text = password.sub(r"\1***", text)
+    return text
 
 
 def redact_files(folder: Path) -> None:

@@ -7,6 +7,7 @@ from evosearch.settings.run import Settings
 
 _POPULATION_COPIES = 8  # parents, mutants, children and the temporaries between them
 _BYTES_PER_EPISODE = 100
+_MOST_TOGETHER = 768  # of the default population, some 70,000 episodes a launch
 
 _ANNEALING = {"final_sigma_share", "final_rate_share"}
 _IGNORED_BY = {
@@ -36,6 +37,22 @@ def unused_keys(settings: Settings) -> set[str]:
 
 
 def require_memory(settings: Settings, weights: int) -> None:
+    keys, need = _greatest_need(settings, weights)
+    if need > (memory := psutil.virtual_memory().total):
+        raise UserError(
+            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.0f} GB, "
+            f"and this machine has {memory / 1e9:,.0f} GB. Lower {keys}, or use a smaller policy."
+        )
+
+
+def most_together(settings: Settings, weights: int) -> int:
+    """How many such trainings may share a GPU, given half of the host's memory."""
+    fitting = psutil.virtual_memory().total // 2 // _greatest_need(settings, weights)[1]
+    return int(min(max(fitting, 1), _MOST_TOGETHER))
+
+
+def _greatest_need(settings: Settings, weights: int) -> tuple[str, int]:
+    """The keys that decide it, and its bytes."""
     member = 4 * weights * _POPULATION_COPIES
     needs = {
         f"{phase}.population_size or {phase}.episodes": section.population_size
@@ -43,9 +60,4 @@ def require_memory(settings: Settings, weights: int) -> None:
         for phase, section in (("de", settings.de), ("nes", settings.nes))
         if phase not in unused_keys(settings)
     }
-    keys, need = max(needs.items(), key=lambda item: item[1])
-    if need > (memory := psutil.virtual_memory().total):
-        raise UserError(
-            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.0f} GB, "
-            f"and this machine has {memory / 1e9:,.0f} GB. Lower {keys}, or use a smaller policy."
-        )
+    return max(needs.items(), key=lambda item: item[1])

@@ -9,9 +9,10 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import servers
 from tiny_studies import SMALL_ENDING, TINY, plant
@@ -23,7 +24,8 @@ from evosearch.studies.selection import finished_count
 from evosearch.tracking.store import Store
 
 ROOT = Path(__file__).parents[2]
-problems = runpy.run_path(str(ROOT / "benchmarks/faults.py"))["problems"]
+faults = runpy.run_path(str(ROOT / "benchmarks/faults.py"))
+problems = faults["problems"]
 SEARCH = ("-m", "search=hybrid", *TINY, *SMALL_ENDING)
 
 
@@ -210,3 +212,50 @@ def test_a_search_with_another_storage_waits_for_the_one_that_runs(search, store
         Path("at-the-gate").unlink()
     assert first.result().selections == second.result().selections
     assert problems(store, second.result(), 3, "other.log") == []
+
+
+def test_a_member_with_a_smaller_total_waits_for_the_larger(search, store):
+    plant("gate")
+    with ThreadPoolExecutor(2) as threads:
+        larger = threads.submit(search, "search.name=sizes", "search.trials=15")
+        until(lambda: Path("at-the-gate").exists() or larger.done())
+        smaller = threads.submit(search, "search.name=sizes", "search.trials=2")
+        until(lambda: store.find(role="trial", state="complete") or smaller.done())
+        Path("at-the-gate").unlink()
+    assert len(larger.result().selections) == len(smaller.result().selections) == 1
+    assert problems(store, smaller.result(), 15) == []
+
+
+def test_those_who_join_a_selection_with_larger_totals_extend_it_once(store, monkeypatch):
+    """One of them through a launcher, whose command has to launch again."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    search, everyone, select = (*SEARCH, "search.name=late"), [], stages.select
+    with ExitStack() as running:
+
+        def join_then_select(*arguments):
+            monkeypatch.setattr(stages, "select", select)
+            for more in ("search.trials=4",), ("search.trials=5", "hydra/launcher=joblib"):
+                everyone.append(running.enter_context(machine(".", *search, *more)))
+            (members,) = store.files.glob("studies/late*/members")
+            until(lambda: len(list(members.iterdir())) == 4, *everyone)
+            select(*arguments)
+
+        monkeypatch.setattr(stages, "select", join_then_select)
+        monkeypatch.setattr(stages, "publish", lambda *_: None)
+        assert main([*search, "search.trials=2"]) == 0
+        assert [process.wait() for process in everyone] == [0, 0]
+    study = read_study(store, "late")
+    assert [s.winner.tags["evosearch.selection"] for s in study.selections] == ["2", "5"]
+    assert problems(store, study, 5) == []
+
+
+def test_stopping_a_local_launcher_stops_its_jobs_and_says_so_in_the_store(store, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    plant("gate")
+    with machine(".", *SEARCH, "hydra/launcher=submitit_local") as command:
+        until(Path("at-the-gate").exists, command)
+        children = psutil.Process(command.pid).children(recursive=True)
+        command.terminate()
+        command.wait()
+        assert faults["survivors"](children) == []
+    assert [run.state for run in store.find()] == ["killed", "killed"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+from servers import free_port
 from tiny_studies import SMALL_ENDING, TINY, Dial
 
 from evosearch import artifacts, experiment
@@ -205,9 +206,12 @@ def test_a_time_limit_ends_the_trials_early_enough_for_a_winner(search, monkeypa
     assert "The same command goes on" in capsys.readouterr().err
 
 
-def test_a_password_in_the_storage_url_is_never_shown(search, store):
-    with pytest.raises(UserError, match=r"Cannot open search\.storage") as refusal:
-        search("search.storage=nodriver://me:hunter2@127.0.0.1/db")
+@pytest.mark.parametrize(
+    "start", ["nodriver://me:hunter2", "postgresql://me:12/hunter2", "postgresql://me:a@hunter2"]
+)
+def test_a_password_in_the_storage_url_is_never_shown(search, store, start):
+    with pytest.raises(UserError, match=r"search\.storage") as refusal:
+        search(f"search.storage={start}@127.0.0.1:{free_port()}/db")
     assert "hunter2" not in str(refusal.value)
     assert not store.find()
 

@@ -44,7 +44,7 @@ def seat(tmp_path):
 
         def seat(location, host):
             storage = storages.enter_context(closing(open_storage(location, "s", ["maximize"])))
-            team = Team(storage, tmp_path, LEASE, cores=1)
+            team = Team(storage, tmp_path, LEASE, cores=1, size=1)
             team.me = replace(team.me, host=host)
             team.turn(lambda: (team.new_round(), team.change(parent="run")))
             return team
