@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
@@ -27,10 +28,12 @@ CLASSIC = {
 }
 LANDER, LANDER_ID = "env=lunar_lander", "LunarLander-v3"
 IN_GYMNASIUM = "backend=gymnasium", "budget.steps=100000"
+LONG_IN_GYMNASIUM = "backend=gymnasium", "budget.steps=1000000"
 TINY = "env=cartpole", "budget.steps=5000", "test.episodes=2", "validation.episodes=4"
 FULL = "budget.steps=10000000"
 LARGEST = "nes.population_size=16384", "de.population_size=16384", "policy.hidden=[64,64]", FULL
 SHORT_FINAL = "search.finalists=1", "search.selection_repeats=2", "search.final_repeats=5"
+SHORT_SEARCH = LANDER, "test.episodes=2", *SHORT_FINAL
 
 
 def run(command, folder=None, **variables):
@@ -92,9 +95,18 @@ def two_workers_run(*overrides):
     return [ours("training", overrides=overrides, seconds=SECONDS, workers=n) for n in (2, 1)]
 
 
+def two_independent_runs():
+    """What this machine gives two processes that share nothing: no other row can do better."""
+    alone = partial(ours, "training", overrides=[LANDER], seconds=5 * SECONDS, workers=1)
+    with ThreadPoolExecutor(2) as threads:
+        (first,), (second,) = threads.map(lambda _: alone(), range(2))
+    wall = (first.wall + second.wall) / 2
+    return [Timing(first.cpu + second.cpu, wall, first.work + second.work)], alone()
+
+
 def two_workers_search(*overrides):
     # Random sampling, unpruned, so that both sides train the very same trials.
-    fixed = "search.sampler=random", "search.pruner=none", "test.episodes=2", *SHORT_FINAL
+    fixed = "search.sampler=random", "search.pruner=none"
     return [ours("search", overrides=[*overrides, *fixed, f"workers={n}"]) for n in (2, 1)]
 
 
@@ -123,10 +135,16 @@ def comparisons():
         measure = partial(against_bare_env, f"env={name}", *IN_GYMNASIUM, "budget.steps=50000")
         rows[f"bare-{name}"] = "the bare env", "0.85x CPU", measure
     for name, measure in {
+        "independent": two_independent_runs,
         "run-compiled": partial(two_workers_run, LANDER),
-        "run-gymnasium": partial(two_workers_run, LANDER, *IN_GYMNASIUM),
-        "search-compiled": partial(two_workers_search, LANDER, "search.trials=16"),
-        "search-gymnasium": partial(two_workers_search, LANDER, "search.trials=8", *IN_GYMNASIUM),
+        "run-compiled-repeats": partial(two_workers_run, LANDER, "repeats=6"),
+        "run-gymnasium-short": partial(two_workers_run, LANDER, *IN_GYMNASIUM),
+        "run-gymnasium": partial(two_workers_run, LANDER, *LONG_IN_GYMNASIUM),
+        "search-compiled-short": partial(two_workers_search, *SHORT_SEARCH, "search.trials=16"),
+        "search-compiled": partial(two_workers_search, LANDER),
+        "search-gymnasium": partial(
+            two_workers_search, *SHORT_SEARCH, "search.trials=8", *IN_GYMNASIUM
+        ),
     }.items():
         rows[f"workers-{name}"] = "one worker", "1.8x wall", measure
     for name, policy in {
@@ -245,7 +263,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("rows", nargs="*", help="the starts of row names, such as gymnax; or globs")
     parser.add_argument("--list", action="store_true", help="name the rows, and time nothing")
-    parser.add_argument("--ppo", action="store_true", help="add PPO's row, which takes an hour")
+    parser.add_argument("--ppo", action="store_true", help="add PPO's row: about half an hour")
     options = parser.parse_args()
     tables = comparisons(), figures()
     for start in options.rows:

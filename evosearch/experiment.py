@@ -1,11 +1,11 @@
 """The one `run` behind a plain run, a trial, a finalist and a reproduction."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,13 +16,13 @@ from evosearch.policies.network import Network, build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results import Point, Progress, Repeat, Result
-from evosearch.rollout.backend import choose_backend, open_driver
+from evosearch.rollout.backend import choose_backend, open_driver, worker_count
 from evosearch.rollout.request import Driver, Request
 from evosearch.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.settings.run import Settings
 from evosearch.training.episodes import Playing
 from evosearch.training.journal import Journal
-from evosearch.training.lockstep import Lockstep
+from evosearch.training.lockstep import Lockstep, finish_all
 from evosearch.training.needs import most_together, require_memory, unused_keys
 from evosearch.training.trainer import Candidate, Training
 
@@ -48,20 +48,39 @@ def run(
     checkpoints: Path | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Result:
-    """Trains `settings.repeats` times: in turn, or on a GPU together."""
-    experiment = Experiment(settings, start, checkpoints, on_progress)
-    waiting = deque(range(settings.repeats))
-    trained: dict[int, Trained] = {}
+    """Trains `settings.repeats` times, several at once where that is faster."""
+    news: SimpleQueue[Progress] = SimpleQueue()
+    experiment = Experiment(settings, start, checkpoints, news.put if on_progress else None)
+    cores, trained = worker_count(settings.workers), list[Trained]()
+
+    def relay() -> None:
+        """In the caller's thread."""
+        while on_progress and not news.empty():
+            on_progress(news.get())
+
     # How BLAS splits a product among threads changes its last bits.
-    with (
-        closing(Lockstep[int, Trained](experiment.open_driver())) as trainings,
-        threadpool_limits(1),
-    ):
-        while waiting or trainings:
-            while waiting and len(trainings) < experiment.at_once:
-                trainings.add(index := waiting.popleft(), experiment.training(index))
-            trained |= trainings.step()
-    return experiment.result([trained[index] for index in sorted(trained)], test=test)
+    with threadpool_limits(1):
+        while waiting := range(len(trained), settings.repeats):
+            crews = _next_crews(experiment, waiting, cores)
+            with ExitStack() as stack:
+                locksteps = []
+                for crew in crews:
+                    driver = experiment.open_driver(cores // len(crews))
+                    locksteps.append(stack.enter_context(closing(Lockstep[int, Trained](driver))))
+                    for index in crew:
+                        locksteps[-1].add(index, experiment.training(index))
+                ended = finish_all(locksteps, relay)
+            trained += [ended[index] for index in sorted(ended)]
+    return experiment.result(trained, test=test)
+
+
+def _next_crews(experiment: "Experiment", waiting: range, cores: int) -> list[Sequence[int]]:
+    """The repeats to train now, in crews that each share a driver."""
+    fitting = waiting[: experiment.most_together]
+    if experiment.backend == "compiled":
+        # A generation lasts as long as its longest episode, so cores do more on separate repeats.
+        return [[index] for index in fitting[:cores]]
+    return [fitting if experiment.backend == "cuda" else waiting[:1]]
 
 
 class Experiment:
@@ -83,12 +102,12 @@ class Experiment:
         self._network = network = _network(settings)
         require_memory(settings, network.size)
         self.backend = choose_backend(settings, network)
-        self.at_once = most_together(settings, network.size) if self.backend == "cuda" else 1
-        """How many trainings like its own should advance together."""
+        self.most_together = most_together(settings, network.size)
         self._initial = network.load(start) if start else None
 
-    def open_driver(self) -> Driver:
-        return open_driver(self.backend, self._settings, self._network)
+    def open_driver(self, workers: int | None = None) -> Driver:
+        settings = self._settings.model_copy(update={"workers": workers or self._settings.workers})
+        return open_driver(self.backend, settings, self._network)
 
     def training(self, index: int) -> Playing[Trained]:
         def report(point: Point, share: float) -> None:

@@ -89,7 +89,7 @@ class Grid(Sweep):
         if self.backends != {"cuda"}:
             return 0
         points = [job.settings for job in self._jobs]
-        fitting = min(experiment.Experiment(settings).at_once for settings in points)
+        fitting = min(experiment.Experiment(settings).most_together for settings in points)
         return min(sum(settings.repeats for settings in points), fitting)
 
     def _finish(self, sitting: Sitting) -> bool:

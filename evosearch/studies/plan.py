@@ -70,7 +70,8 @@ class Plan:
         wanted = max(self.trials_at_once * self.settings.repeats, race, final)
         extremes = [{}, *({d.key: value} for d in self.space for value in d.extremes)]
         return min(
-            wanted, *(experiment.Experiment(self.recipe.settings(e)).at_once for e in extremes)
+            wanted,
+            *(experiment.Experiment(self.recipe.settings(e)).most_together for e in extremes),
         )
 
     def trial_settings(self, params: Params) -> Settings:

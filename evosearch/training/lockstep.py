@@ -1,6 +1,8 @@
 """Drives trainings. Those that advance together share the driver's calls, which fills a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Event
 from typing import Generic, TypeVar
 
 from evosearch.rollout.request import Driver, Outcome, Request
@@ -8,6 +10,7 @@ from evosearch.training.episodes import Playing, T
 
 Key = TypeVar("Key")
 _Answer = Outcome | BaseException
+_POLL_SECONDS = 0.1
 
 
 class Lockstep(Generic[Key, T]):
@@ -49,6 +52,36 @@ class Lockstep(Generic[Key, T]):
             if len(requests) == 1:
                 return [error]
         return [answer for request in requests for answer in self._play([request])]
+
+
+def finish_all(
+    locksteps: Sequence[Lockstep[Key, T]], meanwhile: Callable[[], None]
+) -> dict[Key, T]:
+    """The first runs in this thread, which also calls `meanwhile`. Each other gets a thread."""
+    ended: dict[Key, T] = {}
+    stop = Event()
+
+    def finish(lockstep: Lockstep[Key, T], after_step: Callable[[], None] = lambda: None) -> None:
+        try:
+            while lockstep and not stop.is_set():
+                ended.update(lockstep.step())
+                after_step()
+        except BaseException:
+            stop.set()
+            raise
+
+    with ThreadPoolExecutor(len(locksteps)) as threads:
+        try:
+            others = [threads.submit(finish, lockstep) for lockstep in locksteps[1:]]
+            finish(locksteps[0], meanwhile)
+            while wait(others, _POLL_SECONDS).not_done:
+                meanwhile()
+        finally:
+            stop.set()
+    for other in others:
+        other.result()
+    meanwhile()
+    return ended
 
 
 def _resume(work: Playing[T], answer: _Answer | None) -> Request:

@@ -7,7 +7,7 @@ from evosearch.settings.run import Settings
 
 _POPULATION_COPIES = 8  # parents, mutants, children and the temporaries between them
 _BYTES_PER_EPISODE = 100
-_MOST_TOGETHER = 768  # of the default population, some 70,000 episodes a launch
+_MOST_TOGETHER = 768  # of the default population, some 70,000 episodes for a GPU's launch
 
 _ANNEALING = {"final_sigma_share", "final_rate_share"}
 _IGNORED_BY = {
@@ -46,7 +46,7 @@ def require_memory(settings: Settings, weights: int) -> None:
 
 
 def most_together(settings: Settings, weights: int) -> int:
-    """How many such trainings may share a GPU, given half of the host's memory."""
+    """How many such trainings may be under way at once, in half of this machine's memory."""
     fitting = psutil.virtual_memory().total // 2 // _greatest_need(settings, weights)[1]
     return int(min(max(fitting, 1), _MOST_TOGETHER))
 

@@ -51,7 +51,7 @@ def test_a_network_too_wide_for_the_stack_compiles(tmp_path):
     assert " 0 bytes stack frame" in assemble(ptx_for(DISCRETE, [1501]), tmp_path)
 
 
-@pytest.mark.skipif(not find_libdevice(), reason="needs libdevice: install evosearch[cuda]")
+@pytest.mark.skipif(not find_libdevice(), reason="needs libdevice: install the cuda extra")
 def test_libm_and_long_arrays_are_compiled_in(tmp_path):
     ptx = ptx_for(FREE, [])
     assert ".extern" not in ptx

@@ -1,5 +1,6 @@
 """Whole runs, on both back ends."""
 
+import threading
 from importlib.resources import files
 
 import gymnasium
@@ -34,6 +35,20 @@ def test_workers_never_change_the_weights(backend):
         for change in ("workers=1", "workers=3", "seed=1")
     )
     assert one == three != other
+
+
+def test_repeats_on_separate_cores_equal_those_in_turn_and_report_to_the_callers_thread():
+    seen = []
+    in_turn = experiment.run(compose(*QUICK, "repeats=3", "workers=1"), test=False)
+    at_once = experiment.run(
+        compose(*QUICK, "repeats=3", "workers=2"),
+        test=False,
+        on_progress=lambda progress: seen.append((threading.get_ident(), progress)),
+    )
+    assert at_once.policy.sha256 == in_turn.policy.sha256
+    assert {thread for thread, _ in seen} == {threading.get_ident()}
+    for index, repeat in enumerate(in_turn.repeats):
+        assert tuple(p.point for _, p in seen if p.repeat == index) == repeat.curve
 
 
 def test_a_repeat_does_not_depend_on_how_many_there_are():

@@ -2,7 +2,7 @@ import pytest
 
 from evosearch import experiment
 from evosearch.config.compose import compose
-from evosearch.training.lockstep import Lockstep
+from evosearch.training.lockstep import Lockstep, finish_all
 
 QUICK = "env=cartpole", "budget.steps=20000", "validation.episodes=4", "workers=1"
 
@@ -43,3 +43,16 @@ def test_trainings_that_share_calls_end_as_they_would_alone(bad):
     for index in (0, 2) if bad else (0, 1, 2):
         shared = experiments[index].result([ended[index]], test=False)
         assert shared.policy.sha256 == experiment.run(settings[index], test=False).policy.sha256
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_error_in_either_thread_stops_the_other(failing):
+    endless = experiment.Experiment(compose(*QUICK, "budget.steps=1000000000000"))
+    locksteps = [
+        Lockstep(Counting(endless.open_driver(), bad=16 if index == failing else None))
+        for index in range(2)
+    ]
+    for index, lockstep in enumerate(locksteps):
+        lockstep.add(index, endless.training(index))
+    with pytest.raises(IndexError):
+        finish_all(locksteps, lambda: None)
