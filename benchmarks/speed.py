@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -235,9 +236,9 @@ def duration(seconds):
     return f"{seconds / 1e-9:.3g} ns"
 
 
-def comparison_cells(other, target, measure):
+def comparison_cells(rounds, other, target, measure):
     """Each side counts at its best, in CPU time and in wall time separately."""
-    sides = measure()
+    sides = [[*chain(*side)] for side in zip(*(measure() for _ in range(rounds)), strict=True)]
     cpu = [min(timing.cpu / timing.work for timing in side) for side in sides]
     wall = [min(timing.wall / timing.work for timing in side) for side in sides]
     ratios = f"{cpu[1] / cpu[0]:.2f}x", f"{wall[1] / wall[0]:.2f}x"
@@ -264,6 +265,9 @@ def main():
     parser.add_argument("rows", nargs="*", help="the starts of row names, such as gymnax; or globs")
     parser.add_argument("--list", action="store_true", help="name the rows, and time nothing")
     parser.add_argument("--ppo", action="store_true", help="add PPO's row: about half an hour")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="alternate the sides this often, on a noisy machine"
+    )
     options = parser.parse_args()
     tables = comparisons(), figures()
     for start in options.rows:
@@ -280,7 +284,7 @@ def main():
         return 0
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     header = "Row", "Against", "Our CPU a step", "Theirs", "CPU", "Wall", "Target", "Set-up"
-    failures = print_table(header, ratios, comparison_cells)
+    failures = print_table(header, ratios, partial(comparison_cells, options.rounds))
     return failures + print_table(
         ("Row", "Measured", "Target"), absolutes, lambda target, measure: (measure(), target)
     )

@@ -32,6 +32,9 @@ NUMERICS_VERSION = 1
 """Raise it with any change that gives other weights for the same settings."""
 
 
+_STEPS_WORTH_WORKERS = 200_000
+"""Gymnasium plays fewer steps of a compiled task in about the time that workers take to start."""
+
 Trained = tuple[Candidate, Repeat]
 
 
@@ -130,7 +133,10 @@ class Experiment:
         repeats = [repeat for _, repeat in trained]
         if test:
             episodes = settings.test.episodes
-            with closing(open_driver("gymnasium", settings, network)) as driver:
+            most_steps = episodes * len(trained) * self._env.max_steps
+            is_brief = self.backend != "gymnasium" and most_steps <= _STEPS_WORTH_WORKERS
+            tester = settings.model_copy(update={"workers": 1}) if is_brief else settings
+            with closing(open_driver("gymnasium", tester, network)) as driver:
                 for index, (best, repeat) in enumerate(trained):
                     returns = _test(
                         driver, settings, best.weights, best.normaliser, episodes, repeat.seed

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 
 from evosearch.cli.arguments import COMMANDS, command_parser, help_text
 from evosearch.errors import UserError
+from evosearch.garbage import spare_start_up
 
 _ACTIONS = {
     "ui": "reading:ui",
@@ -37,6 +38,7 @@ class _Notices(logging.Handler):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives the exit status."""
+    spare_start_up()
     arguments = list(sys.argv[1:] if argv is None else argv)
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
     try:

@@ -20,6 +20,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 from numba.core import caching
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from evosearch.dynamics.maths import Jitted, njit
@@ -38,6 +39,8 @@ def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
     """Compile a plain function for these types, or load it. It runs without the GIL."""
     digest = fingerprint(function, str(argument_types))
     if digest not in _loaded:
+        # Numba's own start takes half a second, which workers should not queue for.
+        cpu_target.target_context.refresh()
         with locked_folder(digest) as folder:
             _loaded[digest] = _compile_in(folder, function, argument_types)
     return _loaded[digest]  # type: ignore[no-any-return]

@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from evosearch.garbage import spare_start_up
+
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """Environment variables to start a worker with."""
 
@@ -23,6 +25,7 @@ def follow_parent(parent_pid: int) -> None:
             time.sleep(_POLL_SECONDS)
         os._exit(1)
 
+    spare_start_up()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
         # Unlike `watch`, this reaches a worker that is stuck in C. It fires when the thread that
