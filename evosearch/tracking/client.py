@@ -174,7 +174,9 @@ def _comes_too_late(change: Change, run: Run) -> bool:
         return state not in ("running", "killed")
     # Another process has taken the run over and finished it. Only a study can be extended.
     is_final = state in ("complete", "pruned") and run.data.tags[fields.ROLE] != "study"
-    return is_final and change.state is not None
+    weights = run.data.tags.get(fields.WEIGHTS_SHA256)
+    is_same = change.state == state and change.tags.get(fields.WEIGHTS_SHA256, weights) == weights
+    return is_final and change.state is not None and not is_same
 
 
 def _tag_clauses(tags: Mapping[str, str]) -> list[str]:

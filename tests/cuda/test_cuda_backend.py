@@ -47,7 +47,10 @@ def test_what_cannot_be_compiled_is_refused(override, cause):
     ("first", "message"),
     [
         ("", "backend=cuda found no NVIDIA GPU"),
-        ("import sys; sys.modules['cuda.bindings'] = None", "cuda extra"),
+        (
+            "import sys; sys.modules['cuda.bindings'] = None",
+            "backend=cuda needs evosearch's cuda extra",
+        ),
     ],
 )
 def test_a_missing_gpu_or_extra_is_a_clear_error(first, message):

@@ -65,6 +65,20 @@ def test_long_curves_are_thinned_and_end_on_the_chosen_policies(store):
     assert max(history(store, run_id, "validation/return")) == (100_001, 100)
 
 
+def test_a_late_change_cannot_undo_or_replace_a_complete_run(store):
+    result = make_result()
+    run_id = log_run(store, result)
+    before = store.get(run_id)
+    other_weights = replace(
+        result, policy=replace(result.policy, weights=result.policy.weights + 1)
+    )
+    store.reopen(run_id)
+    store.finish(run_id, "failed", reason="late")
+    store.finish(run_id, "pruned", result)
+    store.finish(run_id, "complete", other_weights)
+    assert store.get(run_id) == before
+
+
 def test_finishing_again_doubles_nothing_and_takes_newer_values(store):
     result = make_result()
     run_id = log_run(store, result)
