@@ -119,10 +119,10 @@ class Tuning:
         self._team.release(_name(trial), failure)
 
     def _stop_if_all_fail_alike(self) -> None:
-        if self.best is None:
-            reasons = [str(failure.reason) for failure in self._team.failures]
+        reasons = [str(failure.reason) for failure in self._team.failures]
+        if len(reasons) >= _FAILURES_THAT_STOP and self.best is None:
             kinds = {re.sub(r"\d+", "", reason.partition("\n")[0]) for reason in reasons}
-            if len(reasons) >= _FAILURES_THAT_STOP and len(kinds) == 1:
+            if len(kinds) == 1:
                 raise UserError(f"The first trials all failed alike. {reasons[-1]}")
 
     def _update(self, trial: Trial, reason: str | None = None) -> None:
