@@ -22,6 +22,7 @@ import gymnasium
 
 from evosearch.environments import forget_descriptions
 from evosearch.errors import UserError
+from evosearch.machine import cpu_name
 from evosearch.own_code import OwnCode, is_library, own_code
 from evosearch.rollout.cuda_device import find_device
 from evosearch.settings.run import Settings
@@ -159,15 +160,9 @@ def _versions() -> dict[str, Any]:
         "evosearch_code": hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12],
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
-        "cpu": _cpu(),
+        "cpu": cpu_name(),
         "libraries": {name: installed[name][0] for name in _LIBRARIES if name in installed},
     }
-
-
-def _cpu() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    return model[1] if model else platform.processor() or platform.machine()
 
 
 @cache

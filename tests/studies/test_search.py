@@ -1,6 +1,5 @@
 import json
 import shlex
-import socket
 import subprocess
 import sys
 import time
@@ -97,9 +96,7 @@ def test_a_report_that_fails_is_only_a_warning(finished, monkeypatch, caplog):
 def test_optuna_dashboard_opens_the_study(finished):
     store, study = finished
     (journal,) = store.files.rglob("journal.log")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     program = Path(sys.executable).with_name("optuna-dashboard")
     command = [program, journal, "--host", "127.0.0.1", "--port", str(port), "--quiet"]
     with subprocess.Popen(command) as server:
