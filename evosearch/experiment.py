@@ -26,11 +26,7 @@ from evosearch.training.lockstep import Lockstep, finish_all
 from evosearch.training.needs import most_together, require_memory, unused_keys
 from evosearch.training.trainer import Candidate, Training
 
-__all__ = ["NUMERICS_VERSION", "Experiment", "Trained", "check", "evaluate", "run", "unused_keys"]
-
-NUMERICS_VERSION = 1
-"""Raise it with any change that gives other weights for the same settings."""
-
+__all__ = ["Experiment", "Trained", "check", "evaluate", "run", "unused_keys"]
 
 _STEPS_WORTH_WORKERS = 200_000
 """Gymnasium plays fewer steps of a compiled task in about the time that workers take to start."""

@@ -23,6 +23,7 @@ import gymnasium
 from evosearch.environments import forget_descriptions
 from evosearch.errors import UserError
 from evosearch.machine import cpu_name
+from evosearch.numerics import numerics_version
 from evosearch.own_code import OwnCode, is_library, own_code
 from evosearch.rollout.cuda_device import find_device
 from evosearch.settings.run import Settings
@@ -63,8 +64,7 @@ def source_digest(settings: Settings) -> str:
 
 def write(settings: Settings, folder: Path) -> None:
     code = own_code(settings)
-    versions = _versions() | {
-        "cuda": _cuda(settings),
+    versions = _versions(settings) | {
         "git": _git(Path.cwd()),
         "source_digest": code.digest,
         "unstored": [name for name, _ in code.unstorable],
@@ -83,7 +83,7 @@ def differences(folder: Path, settings: Settings) -> list[str]:
     if not (folder / VERSIONS).is_file():
         return [f"The result has no {VERSIONS} to compare with."]
     stored = json.loads((folder / VERSIONS).read_text("utf-8"))
-    then, now = _comparable(stored), _comparable(_versions() | {"cuda": _cuda(settings)})
+    then, now = _comparable(stored), _comparable(_versions(settings))
     lines = [
         f"{_LABELS.get(key, key)}: {then.get(key) or 'none'} then, {now.get(key) or 'none'} now"
         for key in then | now
@@ -149,14 +149,16 @@ def _cuda(settings: Settings) -> dict[str, str] | None:
         return libraries
 
 
-@cache
-def _versions() -> dict[str, Any]:
-    from evosearch.experiment import NUMERICS_VERSION  # readers of results need no trainer
+def _versions(settings: Settings) -> dict[str, Any]:
+    own = {"numerics_version": numerics_version(settings.env.id), "cuda": _cuda(settings)}
+    return _process_versions() | own
 
+
+@cache
+def _process_versions() -> dict[str, Any]:
     installed = _installed()
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return {
-        "numerics_version": NUMERICS_VERSION,
         "evosearch_code": hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12],
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",

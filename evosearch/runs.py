@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from evosearch import artifacts, experiment, provenance
 from evosearch.environments import describe
 from evosearch.errors import UserError
+from evosearch.numerics import numerics_version
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.records import RunRecord
@@ -100,7 +101,7 @@ def _fingerprint(settings: Settings, start: SavedPolicy | None) -> str:
         {key: value for key, value in settings.flat().items() if key != "workers"},
         start and start.sha256,
         provenance.source_digest(settings),
-        experiment.NUMERICS_VERSION,
+        numerics_version(settings.env.id),
     )
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 

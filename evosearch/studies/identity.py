@@ -6,6 +6,7 @@ from typing import Any
 
 from evosearch import experiment, provenance
 from evosearch.errors import UserError
+from evosearch.numerics import numerics_version
 from evosearch.policies.saved import SavedPolicy
 from evosearch.settings.run import Settings
 
@@ -16,7 +17,7 @@ def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> 
         "backend": backend,
         "init": start.sha256 if start else None,
         "your source code": provenance.source_digest(settings),
-        "evosearch's numerics version": experiment.NUMERICS_VERSION,
+        "evosearch's numerics version": numerics_version(settings.env.id),
     }
 
 

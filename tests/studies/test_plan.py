@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_studies import TINY
 
-from evosearch import experiment
+from evosearch import numerics
 from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.studies.plan import effective, make_plan
@@ -130,7 +130,7 @@ def test_the_name_follows_what_affects_results_and_nothing_else(plan, monkeypatc
     changes = ("seed=1", "nes.sigma=0.11", "search.sampler=random", "search.pruner=none")
     names = [plan(change).name for change in (*changes, "search.objective=auc")]
     names.append(plan(sweeps=["l2_decay=0,0.1"]).name)
-    monkeypatch.setattr(experiment, "NUMERICS_VERSION", experiment.NUMERICS_VERSION + 1)
+    monkeypatch.setattr(numerics, "TRAINER", numerics.TRAINER + 1)
     assert len({name, *names, plan().name}) == len(names) + 2
 
 

@@ -1,0 +1,79 @@
+"""Short trainings whose weights are on record. Running this file records them again."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from evosearch import experiment
+from evosearch.config.compose import compose
+from evosearch.machine import cpu_name
+from evosearch.numerics import numerics_version
+
+FILE = Path(__file__).with_suffix(".json")
+
+# Few generations of short episodes, so that another CPU's rounding has no time to grow.
+_SHORT = (
+    *("budget.generations=8", "switchover=0.3", "de.population_size=8", "nes.population_size=8"),
+    *("env.max_episode_steps=100", "validation.episodes=2", "validation.keep=last", "workers=1"),
+)
+_TASKS = (
+    *("acrobot", "cartpole", "lunar_lander", "lunar_lander_continuous", "mountain_car"),
+    *("mountain_car_continuous", "pendulum"),
+)
+_EXPLORERS = "rand1bin best2bin rand2bin currenttobest1bin randtobest1bin shade textbook"
+CASES = (
+    *(f"env={task}" for task in _TASKS),
+    *(f"env=pendulum de={name}" for name in _EXPLORERS.split()),
+    *(f"env=pendulum nes={name}" for name in ("es", "snes", "pgpe", "ars")),
+    # From the second generation on, it samples along eigenvectors that rounding can turn.
+    "env=pendulum nes=cmaes switchover=0 nes.starts=1 budget.generations=1",
+    "env=cartpole backend=gymnasium",
+    "env=cartpole policy=gru",
+    "env.id=Blackjack-v1",
+)
+
+
+def platform():
+    """All that a result's last bits depend on, apart from evosearch."""
+    libraries = ("numpy", "numba", "torch", "cmaes", "gymnasium")
+    return ", ".join([cpu_name(), *(f"{name} {version(name)}" for name in libraries)])
+
+
+def measure(case):
+    settings = compose(*_SHORT, *case.split())
+    policy = experiment.run(settings, test=False).policy
+    normaliser = policy.normaliser
+    numbers = np.concatenate([policy.weights, normaliser.mean, 1 / normaliser.scale], dtype=float)
+    waves = np.cos(np.outer([1, 2, 3], np.arange(numbers.size)))
+    return {
+        "numerics version": numerics_version(settings.env.id),
+        "sha256": policy.sha256,
+        "projections": [round(float(x), 6) for x in waves @ numbers],
+    }
+
+
+def recorded():
+    return json.loads(FILE.read_text())
+
+
+def has_changed(then, now, *, exactly):
+    if exactly:
+        return then["sha256"] != now["sha256"]
+    return not np.allclose(then["projections"], now["projections"], rtol=1e-3, atol=1e-3)
+
+
+def record():
+    before = recorded() if FILE.exists() else {"platform": None, "cases": {}}
+    cases = {case: measure(case) for case in CASES}
+    for case, now in cases.items():
+        then = before["cases"].get(case)
+        is_same_version = then and then["numerics version"] == now["numerics version"]
+        if is_same_version and has_changed(then, now, exactly=before["platform"] == platform()):
+            raise SystemExit(f"{case} has other weights. Raise its numerics version first.")
+    FILE.write_text(json.dumps({"platform": platform(), "cases": cases}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    record()
