@@ -22,8 +22,8 @@ from pathlib import Path
 import optuna
 import psutil
 
-from evosearch.studies.reading import read_study
-from evosearch.studies.storage import open_storage
+from evosearch.cluster.storage import open_storage
+from evosearch.runs.studies import read_study
 from evosearch.tracking.store import Store
 
 NAME = "faults"
@@ -33,7 +33,11 @@ TINY = (
 )
 BLOWS = ("kill -9 all", "kill -9 parent", "kill -9 worker", "SIGTERM", "Ctrl-C")
 KILLS_PER_STUDY = 20  # enough to reach its final selection and its report
-PRELOADED = ["evosearch.studies.sweep", "evosearch.tracking.client", "evosearch.rollout.cpu"]
+PRELOADED = [
+    "evosearch.sweeps.multirun",
+    "evosearch.tracking.client",
+    "evosearch.rollout.cpu.driver",
+]
 FINISHED = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
 COMMAND = """

@@ -14,10 +14,14 @@ from speed import CLASSIC, HERE, LANDER, PEERS, ask, ours
 
 from evosearch.errors import UserError
 from evosearch.rollout.backend import worker_count
-from evosearch.rollout.cuda_device import find_device
+from evosearch.rollout.cuda.device import find_device
 
 LANDER_RATE, TIMES_GYMNAX, TIMES_CPU, MOST_SECONDS = 300e6, 2, 3, 480
-TESTS = "tests/dynamics", "tests/compiled/test_classic_control.py", "tests/cuda"
+TESTS = (
+    "tests/dynamics/test_lunar_lander.py",
+    "tests/dynamics/test_classic_control.py",
+    "tests/rollout/cuda",
+)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import numpy as np
 from speed_common import Stopwatch, answer
 from speed_evosearch import LIKE_THE_PEERS
 
-from evosearch import experiment
 from evosearch.config.compose import compose
-from evosearch.environments import describe
+from evosearch.envs.making import describe
 from evosearch.policies.network import build_network
-from evosearch.rollout.cuda import CudaDriver
+from evosearch.rollout.cuda.driver import CudaDriver
 from evosearch.rollout.request import Request
+from evosearch.training import experiment
 
 
 def rollouts(overrides, seconds, files):

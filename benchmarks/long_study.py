@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from evosearch.config.compose import Recipe
-from evosearch.studies.search import run_search
-from evosearch.studies.tuning import Tuning
+from evosearch.sweeps.search import run_search
+from evosearch.sweeps.tuning import Tuning
 
 TINY = (
     *("search=hybrid", "env=cartpole", "budget.steps=8000", "search.name=long"),

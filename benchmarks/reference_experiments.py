@@ -10,9 +10,9 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
-from evosearch import experiment
 from evosearch.config.compose import compose
-from evosearch.intervals import mean_interval, paired_difference
+from evosearch.core.intervals import mean_interval, paired_difference
+from evosearch.training import experiment
 
 SEED = 7_001
 RUNS = {

@@ -6,8 +6,8 @@ python benchmarks/scores.py [TASK ...]
 import sys
 from statistics import fmean
 
-from evosearch import experiment
 from evosearch.config.compose import compose
+from evosearch.training import experiment
 
 # These chose nothing. A task that is retuned after its score was seen needs a new one.
 SEED = 20_270_102

@@ -16,10 +16,10 @@ from statistics import fmean
 from unittest.mock import patch
 
 from evosearch.config.compose import Recipe
-from evosearch.intervals import mean_interval, paired_difference
-from evosearch.studies import stages
-from evosearch.studies.search import run_search
-from evosearch.studies.tuning import Tuning
+from evosearch.core.intervals import mean_interval, paired_difference
+from evosearch.sweeps import driver
+from evosearch.sweeps.search import run_search
+from evosearch.sweeps.tuning import Tuning
 
 TASKS = ("lunar_lander=800000", "lunar_lander=2000000", "pendulum=1000000", "pendulum=5000000")
 COMMON = ("search=hybrid", "test.episodes=10", "validation.episodes=16")
@@ -39,8 +39,8 @@ def search(overrides, steps=float("inf")):
 
     with (
         patch.object(Tuning, "record", count),
-        patch.object(stages.Stages, "_has_time", within_steps),
-        patch.object(stages, "publish"),
+        patch.object(driver.Stages, "_has_time", within_steps),
+        patch.object(driver, "publish"),
         contextlib.redirect_stderr(io.StringIO()),
     ):
         return run_search(Recipe((*COMMON, *overrides)))

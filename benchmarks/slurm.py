@@ -15,7 +15,7 @@ from tempfile import mkdtemp
 import servers
 from faults import problems
 
-from evosearch.studies.reading import read_study
+from evosearch.runs.studies import read_study
 from evosearch.tracking.store import Store
 
 NAME, TRIALS, JOBS = "on-slurm", 24, 3

@@ -15,14 +15,14 @@ import numpy as np
 from speed_common import HIDDEN, POPULATION, Stopwatch, answer, one_and_all
 
 import evosearch
-from evosearch import experiment
 from evosearch.config.compose import compose
-from evosearch.environments import describe, make_env
+from evosearch.envs.making import describe, make_env
+from evosearch.execution import worker
 from evosearch.policies.network import build_network
-from evosearch.rollout.cpu import CpuDriver
-from evosearch.rollout.gymnasium import GymnasiumDriver
+from evosearch.rollout.cpu.driver import CpuDriver
+from evosearch.rollout.gymnasium.driver import GymnasiumDriver
 from evosearch.rollout.request import Request
-from evosearch.studies import worker
+from evosearch.training import experiment
 
 LIKE_THE_PEERS = f"policy.hidden=[{HIDDEN}]", f"nes.population_size={POPULATION}"
 EPISODES = 1024
@@ -140,7 +140,7 @@ def _serve_with_timed_drivers(*arguments):
 
 def share_in_rollouts(overrides):
     """Of all processes' CPU time in a whole search: imports, a new store and the report count."""
-    with patch("evosearch.studies.pool.serve", _serve_with_timed_drivers):
+    with patch("evosearch.execution.pool.serve", _serve_with_timed_drivers):
         (whole,) = search(overrides)
     yield sum(float(file.read_text()) for file in Path().glob("*.rollouts")) / whole.cpu
 

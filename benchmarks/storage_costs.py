@@ -1,6 +1,6 @@
 """What a trial costs the parts of a cluster that all workers share.
 
-PYTHONPATH=tests python benchmarks/storage_costs.py [--trials 200]
+PYTHONPATH=tests/support python benchmarks/storage_costs.py [--trials 200]
 
 One process runs a search of short trials against PostgreSQL and an MLflow server on loopback.
 Turns in the storage come one after another, and one server process has one core, so each cost
@@ -19,8 +19,9 @@ import psutil
 import servers
 
 import evosearch
-from evosearch.studies import search, storage
-from evosearch.studies.tuning import Tuning
+from evosearch.cluster import storage
+from evosearch.sweeps import search
+from evosearch.sweeps.tuning import Tuning
 
 SHORT = "env=cartpole", "budget.steps=40000", "test.episodes=2", "workers=1"
 WARM_UP = 20  # trials: the sampler is random at first, and libraries load

@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from evosearch.api import Run, Study, load_policy, search, train
     from evosearch.dynamics.task import Task
     from evosearch.errors import UserError
-    from evosearch.optimise import maximize
+    from evosearch.training.maximize import maximize
 
 __all__ = ["Run", "Study", "Task", "UserError", "load_policy", "maximize", "search", "train"]
 
-_HOMES = {"Task": "dynamics.task", "UserError": "errors", "maximize": "optimise"}
+_HOMES = {"Task": "dynamics.task", "UserError": "errors", "maximize": "training.maximize"}
 
 
 def __getattr__(name: str) -> Any:

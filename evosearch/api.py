@@ -6,17 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evosearch import artifacts, experiment, runs
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import lines_of, parse
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
-from evosearch.records import RunRecord, StudyRecord, TrialRecord
-from evosearch.reproduction import Original
-from evosearch.results import Progress, Result
+from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
+from evosearch.results.training import Progress, Result
+from evosearch.runs import plain, refs
+from evosearch.runs.reproduction import Original
+from evosearch.runs.warm_start import pin_start
 from evosearch.settings.search import SearchSettings
-from evosearch.tracking import refs
+from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
+from evosearch.training import experiment
 
 if TYPE_CHECKING:
     from evosearch.policies.torch_policy import Policy
@@ -105,9 +107,9 @@ def train(
     chosen = recipe.settings()
     place = Store(Path(store).expanduser() if isinstance(store, Folder) else None, create=False)
     if store:
-        record, result = runs.plain_run(place, chosen, on_progress=on_progress)
+        record, result = plain.plain_run(place, chosen, on_progress=on_progress)
         return Run(result, record.run_id)
-    chosen, start = runs.pin_start(place, chosen)
+    chosen, start = pin_start(place, chosen)
     return Run(experiment.run(chosen, start=start, on_progress=on_progress))
 
 
@@ -123,7 +125,7 @@ def search(
     their prefix: `trials=30`, `timeout=3600`. A `space`, such as
     `{"nes.sigma": "interval(0.05, 0.3)"}`, replaces the hybrid one unless `search` names another.
     """
-    from evosearch.studies.search import run_search
+    from evosearch.sweeps.search import run_search
 
     aliases = {name: spec.alias or name for name, spec in SearchSettings.model_fields.items()}
     values = {

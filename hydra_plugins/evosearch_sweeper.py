@@ -12,6 +12,6 @@ class EvosearchSweeper(Sweeper):
         self._context, self._config = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from evosearch.studies.sweep import run_sweep
+        from evosearch.sweeps.multirun import run_sweep
 
         run_sweep(self._context, self._config, arguments)

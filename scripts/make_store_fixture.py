@@ -13,7 +13,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from evosearch.artifacts import FORMAT
+from evosearch.tracking.artifacts import FORMAT
 from evosearch.tracking.database import replace_prefix
 
 CHECKOUT = Path(__file__).resolve().parents[1]

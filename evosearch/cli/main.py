@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 
 from evosearch.cli.arguments import COMMANDS, command_parser, help_text
+from evosearch.core.processes import Terminated, sigterm_as_interrupt
 from evosearch.errors import UserError
-from evosearch.garbage import spare_start_up
 
 _ACTIONS = {
     "ui": "reading:ui",
@@ -27,10 +27,6 @@ _BAD_INPUT = 2
 _SIGNALLED = 128
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, made to unwind as Ctrl-C does."""
-
-
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _tell(("Warning: " if record.levelno >= logging.WARNING else "") + self.format(record))
@@ -38,11 +34,10 @@ class _Notices(logging.Handler):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives the exit status."""
-    spare_start_up()
     arguments = list(sys.argv[1:] if argv is None else argv)
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
     try:
-        with _notices(), _sigterm_as_interrupt():
+        with _notices(), sigterm_as_interrupt():
             status = _run_command(command, arguments) if command else _train(arguments)
             sys.stdout.flush()
             return status
@@ -51,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _BAD_INPUT
     except KeyboardInterrupt as interrupt:
         _tell("\nInterrupted." + ("" if command else " The same command resumes from here."))
-        return _SIGNALLED + (signal.SIGTERM if type(interrupt) is _Terminated else signal.SIGINT)
+        return _SIGNALLED + (signal.SIGTERM if type(interrupt) is Terminated else signal.SIGINT)
     except Exception as error:
         if isinstance(error, BrokenPipeError) and command == "list":
             # The reader, such as `head`, has had enough. Python would flush again on exit.
@@ -82,8 +77,8 @@ def _train(arguments: list[str]) -> int:
 
 def _tell(text: str) -> None:
     """Looks up stderr each time, since a live progress display replaces it."""
+    from evosearch.core.secrets import redact
     from evosearch.reporting.text import printable
-    from evosearch.tracking.secrets import redact
 
     print(printable(redact(text)), file=sys.stderr, flush=True)
 
@@ -101,15 +96,3 @@ def _notices() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
-
-
-@contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise _Terminated
-
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

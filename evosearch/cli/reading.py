@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evosearch.errors import UserError
-from evosearch.provenance import SOURCE
+from evosearch.provenance.versions import SOURCE
 from evosearch.reporting import text
-from evosearch.tracking import refs
+from evosearch.runs import refs
 from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
@@ -17,19 +17,22 @@ if TYPE_CHECKING:
 def ui(ref: str | None, port: int | None) -> None:
     from evosearch.tracking.ui import serve
 
-    serve(ref, port)
+    store = Store(create=False)
+    if ref is not None and refs.exported_folder(ref):
+        ref = refs.resolve(ref).run_id
+    serve(store, refs.subject(store, ref), port)
 
 
 def list_runs(study: str | None, format: "Format") -> None:
     from evosearch.reporting.listing import print_runs, print_trials
-    from evosearch.studies.reading import read_study
+    from evosearch.runs.studies import read_study
 
     store = Store(create=False)
     if study is None:
         roles = ("study", "grid", "run", "winner", "baseline")
         runs = [run for role in roles for run in store.find(role=role)]  # type: ignore[arg-type]
         print_runs(sorted(runs, key=lambda run: run.started), format)
-    elif (record := store.lookup(study)).study is not None:
+    elif (record := refs.lookup(store, study)).study is not None:
         print_trials(read_study(store, record.study), format)
     else:
         print_runs(store.find(parent=record.run_id) or [record], format)
@@ -37,10 +40,10 @@ def list_runs(study: str | None, format: "Format") -> None:
 
 def report(ref: str, output: Path | None) -> None:
     from evosearch.reporting.report import write_report, write_run_report
-    from evosearch.studies.reading import read_study
+    from evosearch.runs.studies import read_study
 
     exported = refs.exported_folder(ref)
-    record = refs.read_record(exported) if exported else Store(create=False).lookup(ref)
+    record = refs.read_record(exported) if exported else refs.lookup(Store(create=False), ref)
     if record.role == "grid":
         raise UserError(f"A grid has no report. `{text.command('list', ref)}` shows its runs.")
     path = output or Path(f"report-{text.short_ref(record.run_id)}.html")
@@ -61,7 +64,7 @@ def compare(runs: list[str], output: Path) -> None:
 
 
 def export(ref: str, folder: Path) -> None:
-    from evosearch.export import export
+    from evosearch.runs.export import export
 
     record = export(ref, folder)
     trust = ["--trust-source"] if (folder / SOURCE).is_dir() else []

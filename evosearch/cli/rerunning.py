@@ -7,8 +7,8 @@ from evosearch.errors import UserError
 from evosearch.reporting import text
 from evosearch.reporting.progress import run_progress
 from evosearch.reporting.summary import print_run
-from evosearch.reproduction import Original, Reproduction, changes_result
-from evosearch.tracking import refs
+from evosearch.runs import refs
+from evosearch.runs.reproduction import Original, Reproduction, changes_result
 
 SAME_WEIGHTS = 0
 DIFFERENT = 1

@@ -17,10 +17,10 @@ from evosearch.cli.arguments import COMMANDS
 from evosearch.config.compose import settings_of
 from evosearch.config.loader import Loader, short_errors, to_tree
 from evosearch.config.overrides import lines_of, parse
+from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.reporting.text import command
 from evosearch.settings.keys import suggestion
-from evosearch.tracking.secrets import redact
 
 
 def run_hydra(arguments: list[str]) -> None:
@@ -75,7 +75,7 @@ def train(config: DictConfig) -> None:
 
     from evosearch.reporting.progress import run_progress
     from evosearch.reporting.summary import print_run
-    from evosearch.runs import plain_run
+    from evosearch.runs.plain import plain_run
     from evosearch.tracking.store import Store
 
     with run_progress(settings) as on_progress:

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from numba import types
 
-from evosearch.arrays import Integers
+from evosearch.core.arrays import Integers
 from evosearch.dynamics.lanes import REWARD, STEPS, TERMINATED, Lanes
 from evosearch.dynamics.task import Task, Vector
 

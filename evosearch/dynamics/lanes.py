@@ -11,15 +11,15 @@ import numpy as np
 from gymnasium.spaces import Box, flatdim
 from numba.extending import is_jitted
 
-from evosearch.arrays import Integers
-from evosearch.dynamics.cache import compile_cached, fingerprint
+from evosearch.core.arrays import Integers
 from evosearch.dynamics.diagnosis import COMPILE_ERRORS, diagnose
 from evosearch.dynamics.draws import draw, episode_key
-from evosearch.dynamics.maths import Jitted, jit, jit_with, unchecked
-from evosearch.dynamics.simd import LANES, each_lane, lane_array
 from evosearch.dynamics.task import Task, Vector
-from evosearch.dynamics.vectors import FAULT, SPILL, VectorType, view_of
 from evosearch.errors import UserError
+from evosearch.jit.cache import compile_cached, fingerprint
+from evosearch.jit.functions import Jitted, jit, jit_with, unchecked
+from evosearch.jit.simd import LANES, each_lane, lane_array
+from evosearch.jit.vectors import FAULT, SPILL, VectorType, view_of
 
 # Rows of the scratch array, before the task's vectors.
 LIVE, IRREGULAR, TERMINATED, REWARD, _FIRST_VECTOR = range(SPILL + 1, SPILL + 6)

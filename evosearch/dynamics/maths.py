@@ -4,83 +4,15 @@ A call to libm is made one lane at a time. These have no branches or calls, and 
 Numba widens `float32 * 0.5` to float64, which halves the speed: make constants `np.float32`.
 """
 
-from collections.abc import Callable
-from functools import partial, update_wrapper
-from typing import Any, ClassVar, TypeVar, cast
-from weakref import WeakSet
+from typing import Any
 
-import numba
 import numpy as np
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from evosearch.jit.functions import jit as jit
+from evosearch.jit.functions import jit_with
+
 Number = Any
 """A scalar inside a compiled function, where Numba infers the types."""
-
-
-# Without fastmath, scalar and vector code round alike, and NaN is seen.
-# Without the runtime (`_nrt`), nothing allocates and nothing counts references.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": False,
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
-
-
-def njit(function: Callable[..., Any], **options: Any) -> Any:
-    return numba.njit(**_OPTIONS | options)(function)
-
-
-class Jitted:
-    """A function that compiled code calls without its wrapper for Python.
-
-    Wrappers for every small helper would be a third of the time that a large task takes to compile.
-    """
-
-    _users: ClassVar[WeakSet["Jitted"]] = WeakSet()
-
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        update_wrapper(self, function)
-        self.py_func, self.targetoptions = function, options  # as Numba's own functions have
-        self._for_python = njit(function, **options)
-        self._thaw()
-        if not str(function.__module__).startswith("evosearch."):
-            Jitted._users.add(self)
-
-    @classmethod
-    def thaw_users(cls) -> None:
-        """Forget the globals that Numba froze at first use, since a notebook may change them."""
-        for function in list(cls._users):
-            function._thaw()
-
-    def _thaw(self) -> None:
-        self._for_numba = njit(self.py_func, **self.targetoptions, no_cpython_wrapper=True)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._for_python(*args, **kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Jitted, (self.py_func, self.targetoptions)
-
-    @property
-    def _numba_type_(self) -> Any:
-        return self._for_numba._numba_type_
-
-
-def jit_with(**options: Any) -> Callable[[Function], Function]:
-    """`jit`, with some of Numba's options replaced."""
-    options = {"forceinline": True, "boundscheck": True} | options
-    return cast(Callable[[Function], Function], partial(Jitted, options=options))
-
-
-def jit(function: Function) -> Function:
-    """Compile a function that allocates nothing, and inline it into its compiled callers."""
-    return jit_with()(function)
-
-
-def unchecked(function: Function) -> Function:
-    """`jit` for a driver's own loops, whose indices into arrays are right by construction."""
-    return jit_with(boundscheck=False)(function)
 
 
 ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)

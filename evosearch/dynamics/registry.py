@@ -16,13 +16,13 @@ _LANDER: dict[str, type] = {
 }
 # id: (module, the kwargs that it covers, the kwargs that the id implies)
 _TASKS: dict[str, tuple[str, dict[str, type], dict[str, Any]]] = {
-    "Acrobot-v1": ("acrobot", {}, {}),
-    "CartPole-v1": ("cartpole", {"sutton_barto_reward": bool}, {}),
+    "Acrobot-v1": ("classic.acrobot", {}, {}),
+    "CartPole-v1": ("classic.cartpole", {"sutton_barto_reward": bool}, {}),
     "LunarLander-v3": ("lunar_lander.task", _LANDER, {}),
     "LunarLanderContinuous-v3": ("lunar_lander.task", _LANDER, {"continuous": True}),
-    "MountainCar-v0": ("mountain_car", {"goal_velocity": float}, {}),
-    "MountainCarContinuous-v0": ("mountain_car_continuous", {"goal_velocity": float}, {}),
-    "Pendulum-v1": ("pendulum", {"g": float}, {}),
+    "MountainCar-v0": ("classic.mountain_car", {"goal_velocity": float}, {}),
+    "MountainCarContinuous-v0": ("classic.mountain_car_continuous", {"goal_velocity": float}, {}),
+    "Pendulum-v1": ("classic.pendulum", {"g": float}, {}),
 }
 
 

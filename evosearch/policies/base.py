@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from evosearch import seeds
-from evosearch.arrays import Floats
+from evosearch.core import seeds
+from evosearch.core.arrays import Floats
 from evosearch.policies.base import Network
 from evosearch.policies.spaces import Space
 from evosearch.settings.run import PolicySettings

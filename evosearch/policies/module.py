@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
 from evosearch.policies.base import Network
 from evosearch.policies.imports import check_arguments, name_of, resolve

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats
+from evosearch.core.arrays import Doubles, Floats
 
 _ROUNDING = 1e-9  # the relative variance that summing a constant can leave behind
 _TINY = 1e-24

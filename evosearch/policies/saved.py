@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.spaces import Space, from_json, to_json

@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 from evosearch.policies.spaces import SHAPED, Space
 
 

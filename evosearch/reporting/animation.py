@@ -6,10 +6,10 @@ import math
 
 from PIL import Image
 
-from evosearch import video
-from evosearch.environments import describe
-from evosearch.results import Result
-from evosearch.seeds import derive
+from evosearch.core.seeds import derive
+from evosearch.envs.making import describe
+from evosearch.reporting import video
+from evosearch.results.training import Result
 
 _log = logging.getLogger(__name__)
 

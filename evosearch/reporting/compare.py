@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from evosearch.core.intervals import Interval, mean_interval, paired_difference, unpaired_difference
 from evosearch.errors import UserError
-from evosearch.intervals import Interval, mean_interval, paired_difference, unpaired_difference
-from evosearch.records import RunRecord
 from evosearch.reporting import figures, plotting, text
 from evosearch.reporting.verdict import is_bounded, result_of, span
-from evosearch.results import Result
+from evosearch.results.records import RunRecord
+from evosearch.results.training import Result
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 

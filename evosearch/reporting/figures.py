@@ -8,10 +8,10 @@ from statistics import fmean
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evosearch.intervals import mean_interval
+from evosearch.core.intervals import mean_interval
 from evosearch.reporting import plotting
 from evosearch.reporting.verdict import is_bounded
-from evosearch.results import Measure, Result, mean_series
+from evosearch.results.training import Measure, Result, mean_series
 
 _MOST_POINTS = 300
 

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from evosearch.records import RunRecord, StudyRecord, TrialRecord
 from evosearch.reporting import text
 from evosearch.reporting.tables import Row, write_csv, write_json
 from evosearch.reporting.verdict import is_winner, judge, leader, tally
+from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
 
 Format = Literal["table", "json", "csv"]
 

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evosearch.reporting import text
-from evosearch.results import Point, Progress
+from evosearch.results.training import Point, Progress
 from evosearch.settings.run import Settings
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from evosearch.records import RunRecord, StudyRecord
+from evosearch.core.tags import Tag
 from evosearch.reporting import animation, figures, plotting, search_figures, summary, text
 from evosearch.reporting.listing import searched_keys, shown_params, trials_table
 from evosearch.reporting.verdict import (
@@ -23,7 +23,8 @@ from evosearch.reporting.verdict import (
     tally,
     trial_name,
 )
-from evosearch.results import Result
+from evosearch.results.records import RunRecord, StudyRecord
+from evosearch.results.training import Result
 
 _SHOWN_TRIALS = 12
 
@@ -37,7 +38,7 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
     if verdict.outcome:
         pictures |= _animation(verdict.outcome.winner, run_own_code)
     commands = summary.study_commands(study)
-    if arguments := study.run.tags.get("evosearch.command"):
+    if arguments := study.run.tags.get(Tag.COMMAND):
         commands = {text.command(*shlex.split(arguments)): "run or resume this search"} | commands
     _write(
         "study.html.jinja",
@@ -165,7 +166,7 @@ def _finalists_table(study: StudyRecord) -> text.Table:
         ]
         for selection in study.selections[-1:]
         for run in sorted(selection.finalists, key=lambda r: -r.metrics.get("objective", -math.inf))
-        if (trial := trials.get(run.tags.get("evosearch.trial", "")))
+        if (trial := trials.get(run.tags.get(Tag.TRIAL, "")))
     ]
     return text.Table(["finalist", "tuning score", "on fresh seeds", "REF"], rows)
 

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from evosearch.records import StudyRecord, TrialRecord
 from evosearch.reporting import plotting, text
 from evosearch.reporting.listing import searched_keys, shown_params
 from evosearch.reporting.verdict import is_winner
+from evosearch.results.records import StudyRecord, TrialRecord
 
 UNUSED = "unused"
 _CHOICE_SPACING = 0.24

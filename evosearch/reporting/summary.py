@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from evosearch.records import RunRecord, StudyRecord
 from evosearch.reporting import text
 from evosearch.reporting.listing import runs_table, trials_table
 from evosearch.reporting.verdict import (
@@ -15,7 +14,8 @@ from evosearch.reporting.verdict import (
     score_meaning,
     tally,
 )
-from evosearch.results import Result
+from evosearch.results.records import RunRecord, StudyRecord
+from evosearch.results.training import Result
 
 _TOP_TRIALS = 5
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TextIO
 
-from evosearch.results import Point, Result
+from evosearch.results.training import Point, Result
 
 Row = Mapping[str, Any]
 

@@ -4,16 +4,16 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from evosearch.artifacts import read_result
+from evosearch.core.intervals import Interval, mean_interval, paired_difference
 from evosearch.errors import UserError
-from evosearch.intervals import Interval, mean_interval, paired_difference
-from evosearch.records import RunRecord, Selection, StudyRecord, TrialRecord
 from evosearch.reporting import text
-from evosearch.results import Result
+from evosearch.results.records import RunRecord, Selection, StudyRecord, TrialRecord
+from evosearch.results.training import Result
+from evosearch.tracking.artifacts import read_result
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinalTest:
     """A final selection, with the results of its two tested runs."""
 
     selection: Selection
@@ -22,7 +22,7 @@ class Outcome:
     """None when the defaults failed to train."""
 
     @classmethod
-    def read(cls, selection: Selection) -> "Outcome":
+    def read(cls, selection: Selection) -> "FinalTest":
         baseline = result_of(selection.baseline) if has_result(selection.baseline) else None
         return cls(selection, result_of(selection.winner), baseline)
 
@@ -36,7 +36,7 @@ class Verdict:
     headline: str
     findings: list[str]
     scores: text.Table | None = None
-    outcome: Outcome | None = None
+    outcome: FinalTest | None = None
     """Of the newest selection."""
 
 
@@ -108,7 +108,7 @@ def score_meaning(study: StudyRecord) -> str:
 def judge(study: StudyRecord) -> Verdict:
     if not study.selections:
         return _before_selection(study)
-    outcome = Outcome.read(study.selections[-1])
+    outcome = FinalTest.read(study.selections[-1])
     winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
     headline = f"Winner: {winner}, test return {describe_score(outcome.winner.test_returns)}."
     findings = [_against_defaults(outcome), *_caveats(outcome.winner)]
@@ -133,7 +133,7 @@ def _before_selection(study: StudyRecord) -> Verdict:
     )
 
 
-def _against_defaults(outcome: Outcome) -> str:
+def _against_defaults(outcome: FinalTest) -> str:
     if outcome.defaults_won and not outcome.selection.finalists:
         return "The defaults won unopposed: no trial with other settings was a finalist."
     if outcome.defaults_won:
@@ -162,7 +162,7 @@ def _caveats(winner: Result) -> list[str]:
     return ["The env gave two different episodes for one seed, so weights will not reproduce."]
 
 
-def _scores(study: StudyRecord, outcome: Outcome) -> text.Table:
+def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
     def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[str]:
         test = mean_interval(result.test_returns)
         return [

@@ -4,7 +4,7 @@ from typing import Literal
 
 from loky import cpu_count
 
-from evosearch.environments import describe
+from evosearch.envs.making import describe
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.network import Network
@@ -34,7 +34,7 @@ def choose_backend(settings: Settings, network: Network) -> str:
 def require_hardware(backend: str) -> None:
     """Call it where training will run: a cluster's login node has no GPU."""
     if backend == "cuda":
-        from evosearch.rollout.cuda_device import find_device
+        from evosearch.rollout.cuda.device import find_device
 
         find_device()
 
@@ -43,7 +43,7 @@ def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
     require_hardware(backend)
     workers = worker_count(settings.workers)
     if backend == "gymnasium":
-        from evosearch.rollout.gymnasium import GymnasiumDriver
+        from evosearch.rollout.gymnasium.driver import GymnasiumDriver
 
         return GymnasiumDriver(settings.env, network, workers)
 
@@ -51,10 +51,10 @@ def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
     assert task is not None
     assert isinstance(network, Mlp)
     if backend == "cuda":
-        from evosearch.rollout.cuda import CudaDriver
+        from evosearch.rollout.cuda.driver import CudaDriver
 
         return CudaDriver(task, network)
 
-    from evosearch.rollout.cpu import CpuDriver
+    from evosearch.rollout.cpu.driver import CpuDriver
 
     return CpuDriver(task, network, workers)

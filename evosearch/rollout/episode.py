@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
-from evosearch.dynamics.maths import ZERO, clip, unchecked
+from evosearch.dynamics.maths import ZERO, clip
 from evosearch.dynamics.task import Vector
+from evosearch.jit.functions import unchecked
 from evosearch.policies.actions import box_ranges
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Moments

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from evosearch.arrays import Floats, Integers
-from evosearch.dynamics.maths import ZERO, Number, jit_with, tanh, unchecked
-from evosearch.dynamics.simd import each_lane, fma_rows, load_row, store_row
+from evosearch.core.arrays import Floats, Integers
+from evosearch.dynamics.maths import ZERO, Number, tanh
+from evosearch.jit.functions import jit_with, unchecked
+from evosearch.jit.simd import each_lane, fma_rows, load_row, store_row
 
 
 def read_only(dtype: Any, dimensions: int = 1) -> Any:

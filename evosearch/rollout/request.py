@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.policies.normaliser import Moments, Normaliser
 
 

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from evosearch.settings.base import Count, Positive, Section
 
 Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
-Objective = Literal["return", "auc", "pareto"]
+ObjectiveName = Literal["return", "auc", "pareto"]
 Sampler = Literal["tpe", "gp", "cmaes", "random", "grid"]
 LEASE_SECONDS = 60.0
 
@@ -24,7 +24,7 @@ class SearchSettings(Section):
     space: dict[str, Any]
     sampler: Sampler
     pruner: Literal["behind", "none"]
-    objective: Objective
+    objective: ObjectiveName
     enqueue: list[dict[str, Any]]
     from_study: Name | None = Field(alias="from")
     finalists: Count

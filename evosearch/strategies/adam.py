@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 
 _MEAN_DECAY = 0.9
 _SQUARE_DECAY = 0.999

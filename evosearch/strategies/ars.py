@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evosearch.arrays import Doubles
+from evosearch.core.arrays import Doubles
 from evosearch.strategies.base import MirroredRefiner
 from evosearch.strategies.shaping import standardised
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.settings.algorithms import NESSettings
 from evosearch.strategies.shaping import finite
 

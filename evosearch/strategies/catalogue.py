@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
 from evosearch.settings.algorithms import DESettings, NESSettings
+from evosearch.settings.run import Settings
 from evosearch.strategies.ars import ARS
 from evosearch.strategies.base import Refiner
 from evosearch.strategies.cma import CMAES
@@ -41,3 +42,30 @@ def make_explorer(settings: DESettings, population: Floats, l2_decay: float) -> 
 def make_refiner(settings: NESSettings, centre: Floats, l2_decay: float) -> Refiner:
     decay = l2_decay if settings.l2_decay is None else settings.l2_decay
     return REFINERS[settings.name](settings, centre, decay)
+
+
+_ANNEALING = {"final_sigma_share", "final_rate_share"}
+_IGNORED_BY = {
+    "shade": {"mutation_factor", "crossover_probability"},
+    "pgpe": {"final_sigma_share"},
+    "es": _ANNEALING,
+    "snes": _ANNEALING,
+    "ars": _ANNEALING,
+    "cmaes": {"learning_rate", "l2_decay", *_ANNEALING},
+}
+
+
+def unused_keys(settings: Settings) -> set[str]:
+    """The dotted keys, and the groups, that have no effect under these settings."""
+    unused = {"l2_decay"}
+    for phase, section, runs in (
+        ("de", settings.de, settings.switchover > 0),
+        ("nes", settings.nes, settings.switchover < 1),
+    ):
+        ignored = _IGNORED_BY.get(section.name, set()) if runs else set(type(section).model_fields)
+        unused |= {f"{phase}.{key}" for key in ignored}
+        if not runs:
+            unused.add(phase)
+        if "l2_decay" not in ignored and section.l2_decay is None:
+            unused.discard("l2_decay")
+    return unused

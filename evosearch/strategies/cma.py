@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats
+from evosearch.core.arrays import Doubles, Floats
 from evosearch.settings.algorithms import NESSettings
 from evosearch.strategies.base import Refiner
 

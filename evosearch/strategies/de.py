@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.settings.algorithms import DESettings
 from evosearch.strategies.base import Strategy
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats
+from evosearch.core.arrays import Doubles, Floats
 from evosearch.strategies.base import Refiner
 from evosearch.strategies.shaping import standardised
 

@@ -1,6 +1,6 @@
 """Natural Evolution Strategies: mirrored pairs, centred ranks and Adam."""
 
-from evosearch.arrays import Doubles, Floats
+from evosearch.core.arrays import Doubles, Floats
 from evosearch.settings.algorithms import NESSettings
 from evosearch.strategies.adam import Adam
 from evosearch.strategies.base import MirroredRefiner

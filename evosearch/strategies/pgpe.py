@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evosearch.arrays import Doubles
+from evosearch.core.arrays import Doubles
 from evosearch.strategies.nes import NES
 
 _SIGMA_RATE = 0.2

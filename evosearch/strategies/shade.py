@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats
+from evosearch.core.arrays import Doubles, Floats
 from evosearch.settings.algorithms import DESettings
 from evosearch.strategies.de import DE, distinct_others
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evosearch.arrays import Doubles
+from evosearch.core.arrays import Doubles
 
 
 def finite(scores: Doubles) -> Doubles:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evosearch.arrays import Doubles
+from evosearch.core.arrays import Doubles
 from evosearch.strategies.base import MirroredRefiner
 from evosearch.strategies.shaping import log_rank_utilities
 

@@ -16,9 +16,9 @@ from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag, ViewT
 from mlflow.store.entities import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
-from evosearch import artifacts
-from evosearch.records import RunRecord
-from evosearch.tracking import fields
+from evosearch.core.tags import Tag
+from evosearch.results.records import RunRecord
+from evosearch.tracking import artifacts, fields
 from evosearch.tracking.database import Database
 from evosearch.tracking.errors import RefusedError, StoreError
 from evosearch.tracking.metrics import OBJECTIVE, SCORE
@@ -68,7 +68,7 @@ class Client:
 
     def create_run(self, tags: dict[str, str]) -> str:
         with self.errors():
-            run = self.mlflow.create_run(self._experiment(tags[fields.ENV]), tags=tags)
+            run = self.mlflow.create_run(self._experiment(tags[Tag.ENV]), tags=tags)
         return str(run.info.run_id)
 
     def tag_experiment(self, name: str, key: str, value: str) -> str:
@@ -84,16 +84,16 @@ class Client:
             location = self._database.runs.as_uri() if self._database else None
             try:
                 return self.mlflow.create_experiment(
-                    name, location, {fields.FORMAT: str(artifacts.FORMAT)}
+                    name, location, {Tag.FORMAT: str(artifacts.FORMAT)}
                 )
             except MlflowException:
                 # Another process may have just made it.
                 if (experiment := self.mlflow.get_experiment_by_name(name)) is None:
                     raise
-        if self._database and fields.FORMAT not in experiment.tags:
+        if self._database and Tag.FORMAT not in experiment.tags:
             # The user's own experiment keeps its artifacts elsewhere.
             return self._experiment(f"{name} (evosearch)")
-        artifacts.check_format(int(experiment.tags.get(fields.FORMAT, 0)), f"Experiment {name}")
+        artifacts.check_format(int(experiment.tags.get(Tag.FORMAT, 0)), f"Experiment {name}")
         if experiment.lifecycle_stage == "deleted":
             log.warning("Restoring the deleted MLflow experiment %s, which is in use again.", name)
             with suppress(MlflowException):  # Another process may have just done so.
@@ -126,10 +126,10 @@ class Client:
             )
             if change.state is None:
                 return
-            if fields.REASON in run.data.tags and fields.REASON not in change.tags:
-                self.mlflow.delete_tag(run_id, fields.REASON)
+            if Tag.REASON in run.data.tags and Tag.REASON not in change.tags:
+                self.mlflow.delete_tag(run_id, Tag.REASON)
             self.mlflow.set_terminated(run_id, _STATUS[change.state])
-            self.mlflow.set_tag(run_id, fields.STATE, change.state)
+            self.mlflow.set_tag(run_id, Tag.STATE, change.state)
 
     def _list_model(self, run: Run, folder: Path) -> None:
         """A model among a run's artifacts loads, but the UI and the registry do not see it."""
@@ -139,8 +139,10 @@ class Client:
         self.mlflow.finalize_logged_model(model.model_id, "READY")
         self.mlflow.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
 
-    def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
-        clauses = [f"tags.`{fields.ROLE}` != ''", *_tag_clauses(tags)]
+    def find(
+        self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool
+    ) -> list[RunRecord]:
+        clauses = [f"tags.`{Tag.ROLE}` != ''", *_clauses("tags", tags), *_clauses("params", params)]
         clauses += [f"attributes.run_id LIKE '{prefix}%'"] if prefix else []
         view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
         with self.errors():
@@ -157,10 +159,17 @@ class Client:
                 run.data.metrics,
                 run.data.tags,
                 cache(partial(self._download, run.info.run_id)),
+                run.info.lifecycle_stage == "deleted",
             )
             for run in runs
-            if tags.items() <= run.data.tags.items()
+            if tags.items() <= run.data.tags.items() and params.items() <= run.data.params.items()
         ]
+
+    def read_file(self, run_id: str, name: str) -> bytes | None:
+        with self.errors(), tempfile.TemporaryDirectory() as target:
+            if all(file.path != name for file in self.mlflow.list_artifacts(run_id)):
+                return None
+            return Path(self.mlflow.download_artifacts(run_id, name, target)).read_bytes()
 
     def _download(self, run_id: str) -> Path:
         with self.errors():
@@ -169,21 +178,21 @@ class Client:
 
 
 def _comes_too_late(change: Change, run: Run) -> bool:
-    state = run.data.tags[fields.STATE]
+    state = run.data.tags[Tag.STATE]
     if change.state == "killed":  # It only looked abandoned, while its end waited in an outbox.
         return state not in ("running", "killed")
     # Another process has taken the run over and finished it. Only a study can be extended.
-    is_final = state in ("complete", "pruned") and run.data.tags[fields.ROLE] != "study"
-    weights = run.data.tags.get(fields.WEIGHTS_SHA256)
-    is_same = change.state == state and change.tags.get(fields.WEIGHTS_SHA256, weights) == weights
+    is_final = state in ("complete", "pruned") and run.data.tags[Tag.ROLE] != "study"
+    weights = run.data.tags.get(Tag.WEIGHTS_SHA256)
+    is_same = change.state == state and change.tags.get(Tag.WEIGHTS_SHA256, weights) == weights
     return is_final and change.state is not None and not is_same
 
 
-def _tag_clauses(tags: Mapping[str, str]) -> list[str]:
+def _clauses(kind: str, wanted: Mapping[str, str]) -> list[str]:
     """MLflow's filters cannot escape a quote, so only harmless text goes into one."""
     return [
-        f"tags.`{key}` = '{value}'"
-        for key, value in tags.items()
+        f"{kind}.`{key}` = '{value}'"
+        for key, value in wanted.items()
         if re.fullmatch(r"[\w.\- :,=]+", key + value)
     ]
 
@@ -205,7 +214,7 @@ def _downloads() -> tempfile.TemporaryDirectory[str]:
 
 def _metrics(change: Change, run: Run) -> list[Metric]:
     finals = dict(change.metrics)
-    if (run.data.tags[fields.ROLE], change.state) == ("trial", "complete") and OBJECTIVE in finals:
+    if (run.data.tags[Tag.ROLE], change.state) == ("trial", "complete") and OBJECTIVE in finals:
         finals[SCORE] = finals[OBJECTIVE]
     # MLflow drops a row that it already has, timestamp included, so curves get a fixed one.
     points = [

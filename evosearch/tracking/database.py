@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -16,8 +17,9 @@ from urllib.request import url2pathname
 
 from filelock import FileLock
 
+from evosearch.core.tags import Tag
 from evosearch.errors import UserError
-from evosearch.records import RunRecord
+from evosearch.results.records import RunRecord
 from evosearch.tracking import fields
 from evosearch.tracking.errors import disk_errors
 
@@ -132,7 +134,7 @@ class Database:
                 "SELECT DISTINCT artifact_location FROM experiments JOIN experiment_tags "
                 "USING (experiment_id) WHERE key = ? AND artifact_location != ? "
                 "AND artifact_location LIKE 'file:%/mlruns/runs'",
-                (fields.FORMAT, self.runs.as_uri()),
+                (Tag.FORMAT, self.runs.as_uri()),
             ).fetchall()
             for (location,) in stale:
                 old = location.removesuffix("runs")
@@ -140,16 +142,23 @@ class Database:
                 for prefix in (old, url2pathname(urlsplit(old).path)):
                     replace_prefix(connection, prefix, f"{self.files.as_uri()}/")
 
-    def find(self, tags: Mapping[str, str], prefix: str, deleted: bool) -> list[RunRecord]:
+    def read_file(self, run_id: str, name: str) -> bytes | None:
+        path = self.artifacts(run_id) / name
+        return path.read_bytes() if path.is_file() else None
+
+    def find(
+        self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool
+    ) -> list[RunRecord]:
         if self.revision() is None:
             return []
-        has_tag = "EXISTS (SELECT 1 FROM tags WHERE run_uuid = runs.run_uuid AND key = ? {})"
-        conditions = ["run_uuid >= ? AND run_uuid < ?", has_tag.format("")]
-        conditions += [has_tag.format("AND value = ?")] * len(tags)
+        has = "EXISTS (SELECT 1 FROM {} WHERE run_uuid = runs.run_uuid AND key = ? {})"
+        conditions = ["run_uuid >= ? AND run_uuid < ?", has.format("tags", "")]
+        conditions += [has.format("tags", "AND value = ?")] * len(tags)
+        conditions += [has.format("params", "AND value = ?")] * len(params)
         conditions += [] if deleted else ["lifecycle_stage = 'active'"]
         chosen = f"FROM runs WHERE {' AND '.join(conditions)}"
         # Ids are hexadecimal, so "g" sorts after every ending of the prefix.
-        values = [prefix, f"{prefix}g", fields.ROLE, *(x for tag in tags.items() for x in tag)]
+        values = [prefix, f"{prefix}g", Tag.ROLE, *chain(*tags.items(), *params.items())]
 
         def by_run(table: str, value: str) -> dict[str, dict[str, Any]]:
             found: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -163,15 +172,21 @@ class Database:
         with self._open() as connection:
             connection.execute("BEGIN")  # One view of the data, while workers write.
             runs = connection.execute(
-                f"SELECT run_uuid, start_time {chosen} ORDER BY start_time, run_uuid", values
+                f"SELECT run_uuid, start_time, lifecycle_stage {chosen} ORDER BY 2, 1", values
             ).fetchall()
-            params, all_tags = by_run("params", "value"), by_run("tags", "value")
+            all_params, all_tags = by_run("params", "value"), by_run("tags", "value")
             metrics = by_run("latest_metrics", "CASE WHEN is_nan THEN NULL ELSE value END")
         return [
             fields.make_record(
-                run, started, params[run], metrics[run], all_tags[run], partial(self.artifacts, run)
+                run,
+                started,
+                all_params[run],
+                metrics[run],
+                all_tags[run],
+                partial(self.artifacts, run),
+                stage == "deleted",
             )
-            for run, started in runs
+            for run, started, stage in runs
         ]
 
 

@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from evosearch.core.secrets import redact
 from evosearch.errors import UserError
-from evosearch.tracking.secrets import redact
 
 
 class StoreError(UserError):
@@ -17,6 +17,10 @@ class StoreError(UserError):
 
 class RefusedError(StoreError):
     """The store answered no, and would again."""
+
+
+class MissingRunError(UserError):
+    """The store has no such run, not even among the deleted ones."""
 
 
 @contextmanager

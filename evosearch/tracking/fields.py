@@ -8,22 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
 
-from evosearch.artifacts import check_format
-from evosearch.records import Role, RunRecord, State
-from evosearch.tracking.secrets import redact
-
-BACKEND = "evosearch.backend"
-ENV = "evosearch.env"
-FORMAT = "evosearch.format"
-INIT_SHA256 = "evosearch.init_sha256"
-NAME = "mlflow.runName"
-PARENT = "mlflow.parentRunId"
-REASON = "evosearch.reason"
-REPRODUCIBLE = "evosearch.reproducible"
-ROLE = "evosearch.role"
-STATE = "evosearch.state"
-STUDY = "evosearch.study"
-WEIGHTS_SHA256 = "evosearch.weights_sha256"
+from evosearch.core.secrets import redact
+from evosearch.core.tags import Tag
+from evosearch.results.records import Role, RunRecord, State
+from evosearch.tracking.artifacts import check_format
 
 NAME_LIMIT = 250
 _VALUE_LIMIT = 6000
@@ -63,17 +51,19 @@ def make_record(
     metrics: dict[str, float],
     tags: dict[str, str],
     folder: Callable[[], Path],
+    deleted: bool,
 ) -> RunRecord:
-    check_format(int(tags[FORMAT]), f"Run {run_id}")
+    check_format(int(tags[Tag.FORMAT]), f"Run {run_id}")
     return RunRecord(
         run_id=run_id,
-        name=tags[NAME],
-        env=tags[ENV],
-        role=cast(Role, tags[ROLE]),
-        state=cast(State, tags[STATE]),
+        name=tags[Tag.NAME],
+        env=tags[Tag.ENV],
+        role=cast(Role, tags[Tag.ROLE]),
+        state=cast(State, tags[Tag.STATE]),
         started=datetime.fromtimestamp(start_time / 1000, UTC).astimezone(),
         params=params,
         metrics=metrics,
         tags=tags,
         folder=folder,
+        deleted=deleted,
     )

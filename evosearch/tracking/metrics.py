@@ -1,6 +1,6 @@
 """The numbers that a result leaves in MLflow. Every repeat's own curve is in its artifacts."""
 
-from evosearch.results import Measure, Result, mean_series
+from evosearch.results.training import Measure, Result, mean_series
 
 Curve = list[tuple[int, float]]
 """Pairs of env steps and value."""

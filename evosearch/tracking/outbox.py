@@ -13,11 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from evosearch import artifacts
-from evosearch.records import State
+from evosearch.core.secrets import redact_files
+from evosearch.results.records import State
+from evosearch.tracking import artifacts
 from evosearch.tracking.errors import RefusedError, StoreError, disk_errors
 from evosearch.tracking.metrics import Curve
-from evosearch.tracking.secrets import redact_files
 
 log = logging.getLogger(__name__)
 

@@ -14,18 +14,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from evosearch import artifacts
+from evosearch.core.secrets import redact
+from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
-from evosearch.records import Role, RunRecord, State
-from evosearch.results import Result
+from evosearch.results.records import Role, RunRecord, State
+from evosearch.results.training import Result
 from evosearch.settings.run import Settings
-from evosearch.tracking import fields
+from evosearch.tracking import artifacts, fields
 from evosearch.tracking.database import Database
-from evosearch.tracking.errors import StoreError, disk_errors
+from evosearch.tracking.errors import MissingRunError, StoreError, disk_errors
 from evosearch.tracking.metrics import curves, finals
 from evosearch.tracking.outbox import Change, Outbox
-from evosearch.tracking.secrets import redact
 
 if TYPE_CHECKING:
     from evosearch.tracking.client import Client
@@ -101,14 +101,14 @@ class Store:
     ) -> str:
         """Gives the new run's id. `start` is the policy of a warm start."""
         known = {
-            fields.NAME: fields.as_text(name, fields.NAME_LIMIT),
-            fields.ENV: fields.as_text(settings.env.name, fields.NAME_LIMIT),
-            fields.FORMAT: artifacts.FORMAT,
-            fields.ROLE: role,
-            fields.STATE: "running",
-            fields.PARENT: parent,
-            fields.STUDY: study,
-            fields.INIT_SHA256: start.sha256 if start else None,
+            Tag.NAME: fields.as_text(name, fields.NAME_LIMIT),
+            Tag.ENV: fields.as_text(settings.env.name, fields.NAME_LIMIT),
+            Tag.FORMAT: artifacts.FORMAT,
+            Tag.ROLE: role,
+            Tag.STATE: "running",
+            Tag.PARENT: parent,
+            Tag.STUDY: study,
+            Tag.INIT_SHA256: start.sha256 if start else None,
         }
         with suppress(KeyError, OSError):  # A container's user may have no name.
             known["mlflow.user"] = getpass.getuser()
@@ -140,16 +140,16 @@ class Store:
         change = Change(
             _checked(run_id),
             state,
-            tags=fields.as_fields({**tags, **_given({fields.REASON: reason})}),
+            tags=fields.as_fields({**tags, **_given({Tag.REASON: reason})}),
             metrics={fields.as_key(name): float(value) for name, value in metrics.items()},
         )
         if result is None:
             self._outbox.post(change)
             return
         about = {
-            fields.BACKEND: result.backend,
-            fields.WEIGHTS_SHA256: result.policy.sha256,
-            fields.REPRODUCIBLE: result.reproducible,
+            Tag.BACKEND: result.backend,
+            Tag.WEIGHTS_SHA256: result.policy.sha256,
+            Tag.REPRODUCIBLE: result.reproducible,
         }
         change = Change(
             run_id,
@@ -194,11 +194,21 @@ class Store:
             if model.exists():
                 self.attach(run_id, model)
 
+    def read_file(self, run_id: str, name: str) -> bytes | None:
+        """One of a run's artifacts. None if it has no such file."""
+        self._flush()
+        return (self.database or self.client).read_file(_checked(run_id), name)
+
     def get(self, run_id: str) -> RunRecord:
         """Also gives a run that was deleted in the UI."""
-        for record in self._find({}, _checked(run_id), deleted=True):
+        for record in self.with_prefix(_checked(run_id), deleted=True):
             return record
-        raise UserError(f"There is no run {run_id} in {self}.")
+        raise MissingRunError(f"There is no run {run_id} in {self}.")
+
+    def with_prefix(self, prefix: str, *, deleted: bool = False) -> list[RunRecord]:
+        """The runs whose ids start with these hexadecimal digits."""
+        self._flush()
+        return (self.database or self.client).find({}, {}, prefix, deleted)
 
     def find(
         self,
@@ -208,49 +218,14 @@ class Store:
         parent: str | None = None,
         state: State | None = None,
         tags: Mapping[str, Any] = {},
+        params: Mapping[str, Any] = {},
+        deleted: bool = False,
     ) -> list[RunRecord]:
-        """Oldest first, without the runs that were deleted in the UI."""
-        known = {fields.ROLE: role, fields.STUDY: study, fields.PARENT: parent, fields.STATE: state}
-        return self._find(fields.as_fields({**tags, **_given(known)}))
-
-    def _find(
-        self, tags: dict[str, str], prefix: str = "", deleted: bool = False
-    ) -> list[RunRecord]:
+        """Oldest first. `deleted` adds the runs that were deleted in the UI."""
+        known = {Tag.ROLE: role, Tag.STUDY: study, Tag.PARENT: parent, Tag.STATE: state}
+        wanted = fields.as_fields({**tags, **_given(known)}), fields.as_fields(params)
         self._flush()
-        return (self.database or self.client).find(tags, prefix, deleted)
-
-    def lookup(self, ref: str) -> RunRecord:
-        """The run with this id or prefix of one, or the parent run of the study of this name."""
-        if studies := self.find(role="study", study=ref):
-            return studies[-1]
-        matches = self._find({}, ref.lower()) if re.fullmatch("[0-9a-fA-F]+", ref) else []
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            examples = ", ".join(match.run_id for match in matches[:3])
-            raise UserError(
-                f"{len(matches)} run ids start with {ref} ({examples}). Give more of it."
-            )
-        if self.database and self.database.revision() is None:
-            raise UserError(
-                f"Cannot find {redact(ref)!r}: there is no store at {self}. Run this in the folder "
-                "where you trained, or give an exported folder."
-            )
-        raise UserError(
-            f"No run or study in {self} matches {redact(ref)!r}. `evosearch list` shows them."
-        )
-
-    def resolve(self, ref: str) -> RunRecord:
-        """As `lookup`, but a study stands for its newest winner."""
-        record = self.lookup(ref)
-        if record.role != "study":
-            return record
-        if winners := self.find(role="winner", study=record.study, state="complete"):
-            return winners[-1]
-        raise UserError(
-            f"The study {record.study!r} has no winner yet. Run its command again to finish it, "
-            "or give the id of one of the trials that `evosearch list STUDY` shows."
-        )
+        return (self.database or self.client).find(*wanted, "", deleted)
 
 
 def _database(uri: str, folder: Path) -> Database | None:

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from evosearch.errors import UserError
-from evosearch.tracking import refs
+from evosearch.results.records import RunRecord
 from evosearch.tracking.store import Store
-from evosearch.tracking.views import save_views, subject
+from evosearch.tracking.views import save_views
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,9 @@ _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 5000
 
 
-def serve(ref: str | None = None, port: int | None = None) -> None:
+def serve(store: Store, subject: RunRecord, port: int | None = None) -> None:
     """Prints the links, and serves until interrupted. A tracking server has its own UI."""
-    store = Store(create=False)
-    if ref is not None and refs.exported_folder(ref):
-        ref = refs.resolve(ref).run_id
-    views = list(save_views(store, subject(store, ref)))
+    views = list(save_views(store, subject))
     url = urlsplit(store.uri)
     if url.scheme in ("http", "https"):
         _print_links(f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}", views)

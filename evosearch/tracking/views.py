@@ -4,39 +4,24 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evosearch.errors import UserError
-from evosearch.records import RunRecord
-from evosearch.tracking import fields
+from evosearch.core.tags import Tag
+from evosearch.results.records import RunRecord
 from evosearch.tracking.metrics import SCORE
 from evosearch.tracking.store import Store
 
 _MOST_PARAMS = 8
 
 
-def subject(store: Store, ref: str | None) -> RunRecord:
-    """The study, grid or plain run to show: that of `ref`, or else the newest, studies first."""
-    if ref is not None:
-        record = store.lookup(ref)
-        return store.get(record.parent) if record.parent else record
-    records = store.find(role="study") or store.find()
-    if not records:
-        raise UserError(
-            f"There are no runs in {store}. Run this in the folder where you trained, or start "
-            "with `evosearch -m search=hybrid`."
-        )
-    return subject(store, records[-1].run_id)
-
-
 def save_views(store: Store, record: RunRecord) -> Iterator[tuple[str, str]]:
     """Gives each view's title, and its link from the server's root on."""
     if record.role == "study":
-        tags, metric = {fields.PARENT: record.run_id, fields.ROLE: "trial"}, SCORE
+        tags, metric = {Tag.PARENT: record.run_id, Tag.ROLE: "trial"}, SCORE
     elif record.role == "grid":
-        tags, metric = {fields.PARENT: record.run_id}, "test/return"
+        tags, metric = {Tag.PARENT: record.run_id}, "test/return"
     else:
-        tags, metric = {fields.ENV: record.env, fields.ROLE: record.role}, "test/return"
+        tags, metric = {Tag.ENV: record.env, Tag.ROLE: record.role}, "test/return"
     runs = store.find(tags=tags)
-    tags.pop(fields.ENV, None)  # The experiment says that, and only ids and roles enter a filter.
+    tags.pop(Tag.ENV, None)  # The experiment says that, and only ids and roles enter a filter.
     search = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
     # A grid over envs has runs in several experiments.
     for env in sorted({run.env for run in runs}) or [record.env]:
@@ -65,7 +50,7 @@ def _table(search: str, params: list[str], metric: str) -> dict[str, Any]:
         "searchFilter": search,
         "orderByKey": f"metrics.`{metric}`",
         "orderByAsc": False,
-        "selectedColumns": [*columns, f"tags.`{fields.STATE}`"],
+        "selectedColumns": [*columns, f"tags.`{Tag.STATE}`"],
         "runsHiddenMode": "SHOW_ALL",
     }
 

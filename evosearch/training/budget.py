@@ -6,17 +6,17 @@ from evosearch.settings.run import BudgetSettings
 
 
 @dataclass
-class Meter:
-    budget: BudgetSettings
+class BudgetTracker:
+    limit: BudgetSettings
     steps: int = 0
     generations: int = 0
 
     @property
     def spent(self) -> float:
         """The share of the budget. The last generation takes it past 1."""
-        if self.budget.generations:
-            return self.generations / self.budget.generations
-        return self.steps / self.budget.steps
+        if self.limit.generations:
+            return self.generations / self.limit.generations
+        return self.steps / self.limit.steps
 
     def progress(self, since: float, until: float) -> float:
         """From 0 to 1, through a phase that lasts between these two shares."""

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from evosearch.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers
+from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome, Request
-from evosearch.seeds import EpisodeSet, episode_seeds
 from evosearch.settings.run import Settings
-from evosearch.training.budget import Meter
+from evosearch.training.budget import BudgetTracker
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _MOST_VALIDATIONS = 40
 
 class Episodes:
     def __init__(self, settings: Settings, max_steps: int, seed: int) -> None:
-        self.meter = Meter(settings.budget)
+        self.budget = BudgetTracker(settings.budget)
         self._seed = seed
         self._max_steps = max_steps
         self._max_train_steps = min(max_steps, settings.train.max_episode_steps or max_steps)
@@ -58,7 +58,7 @@ class Episodes:
             measure,
         )
         self._seeds_used += count
-        self.meter.steps += int(outcome.lengths.sum())
+        self.budget.steps += int(outcome.lengths.sum())
         scores = outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes
         return scores, self._usable(outcome.moments)
 
@@ -76,8 +76,8 @@ class Episodes:
 
     def validation_is_due(self) -> bool:
         return (
-            self._validation_steps <= _VALIDATION_SHARE * self.meter.steps
-            and self.meter.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
+            self._validation_steps <= _VALIDATION_SHARE * self.budget.steps
+            and self.budget.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
         )
 
     def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:
@@ -87,7 +87,7 @@ class Episodes:
             weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, self._max_steps
         )
         steps = int(outcome.lengths.sum())
-        self.meter.steps += steps
+        self.budget.steps += steps
         self._validation_steps += steps
-        self._validated_at = self.meter.spent
+        self._validated_at = self.budget.spent
         return float(outcome.returns.mean())

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evosearch.arrays import Floats
+from evosearch.core.arrays import Floats
+from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments, Normaliser
-from evosearch.results import Phase, Point
-from evosearch.seeds import derive, generator
+from evosearch.results.training import Phase, Point
 from evosearch.settings.run import Settings
 from evosearch.strategies.base import Strategy
 from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
@@ -61,7 +61,7 @@ class Training:
         self._start = start
         self._on_generation = on_generation
         self._episodes = Episodes(settings, max_steps, seed)
-        self.meter = self._episodes.meter
+        self.budget = self._episodes.budget
         self._chosen: Candidate | None = None
 
     def run(self) -> Playing[Candidate]:
@@ -129,12 +129,12 @@ class Training:
     def _refine(self, starts: list[Lineage]) -> Playing[None]:
         """Successive halving: a start that settles in a local optimum loses to one that did not."""
         rounds = math.ceil(math.log2(len(starts)))
-        race = _RACE_SHARE * (1 - self.meter.spent)
+        race = _RACE_SHARE * (1 - self.budget.spent)
         for _ in range(rounds):
             for lineage in starts:
-                until = self.meter.spent + race / rounds / len(starts)
+                until = self.budget.spent + race / rounds / len(starts)
                 yield from self._evolve(lineage, "nes", until, anneal=False)
-                if self.meter.spent >= 1:
+                if self.budget.spent >= 1:
                     return
             starts.sort(key=lambda lineage: -lineage.validation_return)
             del starts[math.ceil(len(starts) / 2) :]
@@ -144,13 +144,13 @@ class Training:
         self, lineage: Lineage, phase: Phase, until: float, *, anneal: bool = True
     ) -> Playing[None]:
         """Whole generations, at least one, until that share of the budget is spent."""
-        strategy, meter = lineage.strategy, self.meter
+        strategy, budget = lineage.strategy, self.budget
         episodes = (self._settings.de if phase == "de" else self._settings.nes).episodes
-        rng = generator(self.seed, phase, meter.generations)
-        since, progress = meter.spent, 0.0
+        rng = generator(self.seed, phase, budget.generations)
+        since, progress = budget.spent, 0.0
         while progress < 1:
             members = strategy.ask(rng)
-            measure = lineage.moments is not None and meter.generations % _MEASURE_EVERY == 0
+            measure = lineage.moments is not None and budget.generations % _MEASURE_EVERY == 0
             scores, moments = yield from self._episodes.score(
                 members,
                 lineage.normaliser,
@@ -158,23 +158,25 @@ class Training:
                 episodes,
                 measure=measure,
             )
-            meter.generations += 1
-            annealing = meter.progress(since, until) if anneal else 0
+            budget.generations += 1
+            annealing = budget.progress(since, until) if anneal else 0
             strategy.tell(strategy.comparable(scores), annealing)
             if lineage.moments and moments:
                 lineage.moments += moments
                 lineage.normaliser = lineage.moments.normaliser()
 
             validation = None
-            if meter.spent >= until or self._episodes.validation_is_due():
+            if budget.spent >= until or self._episodes.validation_is_due():
                 (favourite,) = strategy.favourites(1)
                 validation = yield from self._validate(favourite, lineage.normaliser)
                 lineage.validation_return = -math.inf if validation is None else validation
-            progress = meter.progress(since, until)
+            progress = budget.progress(since, until)
             scores = finite(scores)
             best, mean = float(scores.max()), float(scores.sum()) / len(scores)
-            self.curve.append(Point(meter.generations, meter.steps, phase, best, mean, validation))
-            self._on_generation(self.curve[-1], min(meter.spent, 1))
+            self.curve.append(
+                Point(budget.generations, budget.steps, phase, best, mean, validation)
+            )
+            self._on_generation(self.curve[-1], min(budget.spent, 1))
 
     def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float | None]:
         score = yield from self._episodes.validate(weights, normaliser)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from evosearch.cli.main import main
-from evosearch.studies.reading import read_study
+from evosearch.runs.studies import read_study
 from evosearch.tracking.store import Store
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "screenshots.py"

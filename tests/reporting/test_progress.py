@@ -6,7 +6,7 @@ import pytest
 
 from evosearch.config.compose import compose
 from evosearch.reporting import progress
-from evosearch.results import Point, Progress
+from evosearch.results.training import Point, Progress
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from made_up_records import make_result, make_run, make_selection, make_study, make_trials
 from PIL import Image
 
-from evosearch.records import TrialRecord
 from evosearch.reporting import figures, search_figures
 from evosearch.reporting.report import write_report, write_run_report
 from evosearch.reporting.verdict import judge
+from evosearch.results.records import TrialRecord
 
 SCORES = [281.0, 275.5, 290.25, 268.0, 284.0]
 AWKWARD = r"<script>alert('$\x$')</script>"

@@ -13,15 +13,15 @@ import pytest
 from gymnasium import spaces
 from own_examples import Failing, GlobalSeeder, Sampler, settings_for
 
-from evosearch.environments import make_env
+from evosearch.core.seeds import EpisodeSet, episode_seeds, reset_seed
+from evosearch.envs.making import make_env
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.torch_policy import to_module
-from evosearch.rollout.gymnasium import GymnasiumDriver
-from evosearch.rollout.gymnasium_actors import batch_limit
+from evosearch.rollout.gymnasium.actors import batch_limit
+from evosearch.rollout.gymnasium.driver import GymnasiumDriver
 from evosearch.rollout.request import Request
-from evosearch.seeds import EpisodeSet, episode_seeds, reset_seed
 
 TORQUES = spaces.Box(-2, 2, (2,))
 NESTED = spaces.Dict({"a": spaces.Discrete(3, start=1), "b": spaces.Tuple([TORQUES, TORQUES])})
@@ -179,8 +179,8 @@ def test_workers_die_with_a_parent_that_is_killed(tmp_path):
     code = (
         "import os, time\n"
         "from loky import ProcessPoolExecutor\n"
-        "from evosearch.rollout.processes import follow_parent\n"
-        "pool = ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),))\n"
+        "from evosearch.rollout.processes import become_worker\n"
+        "pool = ProcessPoolExecutor(1, initializer=become_worker, initargs=(os.getpid(),))\n"
         "print(pool.submit(os.getpid).result(), flush=True)\n"
         "pool.submit(time.sleep, 100).result()"
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evosearch import experiment
 from evosearch.config.compose import compose
-from evosearch.machine import cpu_name
-from evosearch.numerics import numerics_version
+from evosearch.core.machine import cpu_name
+from evosearch.core.numerics import numerics_version
+from evosearch.training import experiment
 
 FILE = Path(__file__).with_suffix(".json")
 

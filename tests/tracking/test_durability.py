@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from stored_results import empty_store, log_run, make_result
 
-from evosearch import artifacts
 from evosearch.errors import UserError
+from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store, StoreError
 
 
@@ -68,7 +68,7 @@ for group in [die_while_creating], [run] * 8:
 def test_eight_processes_start_together_after_one_was_killed_while_creating(tmp_path, monkeypatch):
     folder = tmp_path / "é 50%20? #it's :x"
     folder.mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     output = subprocess.check_output([sys.executable, "-c", CROWD], cwd=folder, text=True)
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evosearch.results import mean_series
+from evosearch.core.secrets import redact
+from evosearch.results.training import mean_series
 from evosearch.tracking.fields import as_key, as_text
 from evosearch.tracking.metrics import MAX_POINTS
-from evosearch.tracking.secrets import redact
 
 KEYS = st.text(max_size=300) | st.text("a./ [", max_size=6)
 

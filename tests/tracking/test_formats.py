@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 from stored_results import log_run
 
-from evosearch import artifacts, experiment
-from evosearch.export import export
-from evosearch.studies.reading import read_study
-from evosearch.tracking import refs
+from evosearch.runs import refs
+from evosearch.runs.export import export
+from evosearch.runs.studies import read_study
+from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
+from evosearch.training import experiment
 
 
 @pytest.fixture(scope="module", params=range(1, artifacts.FORMAT + 1))
@@ -25,7 +26,7 @@ def test_the_store_is_read_and_written_to(root):
     store = Store(root / "store")
     study = read_study(store, "tiny")
     assert len(study.trials) == 5
-    assert study.selections[-1].winner == store.resolve("tiny")
+    assert study.selections[-1].winner == refs.resolve_in(store, "tiny")
     for record in store.find(state="complete"):
         if record.role != "study":
             result = artifacts.read_result(record.folder())

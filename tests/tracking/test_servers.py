@@ -15,11 +15,12 @@ import pytest
 from servers import answers, mlflow_server
 from stored_results import empty_store, log_run, make_result
 
-from evosearch import artifacts
+from evosearch.cli import reading
 from evosearch.errors import UserError
-from evosearch.tracking import ui
+from evosearch.runs import refs
+from evosearch.tracking import artifacts, ui
 from evosearch.tracking.store import Store, StoreError
-from evosearch.tracking.views import save_views, subject
+from evosearch.tracking.views import save_views
 
 
 @contextmanager
@@ -56,15 +57,15 @@ def view_of(store, link):
 
 def test_the_link_lists_the_trials_of_the_newest_study_or_of_the_ref(store):
     with pytest.raises(UserError, match="no runs"):
-        ui.serve()
+        reading.ui(None, None)
     plain = log_run(store, make_result(), name="plain")
-    assert subject(store, None).run_id == plain
+    assert refs.subject(store, None).run_id == plain
     first = log_study(store, "it's")
     log_study(store, "new")
     log_run(store, make_result(500), name="better")
 
     def listed(ref):
-        return view_of(store, next(save_views(store, subject(store, ref)))[1])
+        return view_of(store, next(save_views(store, refs.subject(store, ref)))[1])
 
     assert listed(None)[1] == ["new 30", "new 10", "new 90"]
     assert listed(plain)[1] == ["better", "plain"]
@@ -78,12 +79,12 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
     log_study(store, "night")
     with socket.create_server(("127.0.0.1", 0)) as busy:
         taken = busy.getsockname()[1]
-        program = f"from evosearch.tracking.ui import serve; serve(port={taken})"
+        program = f"from evosearch.cli.reading import ui; ui(None, {taken})"
         with running("-c", program, stdout=subprocess.PIPE) as command:
             link = urlsplit(next(line for line in command.stdout if "http" in line).strip())
             assert link.hostname == "127.0.0.1"
             assert link.port != taken
-            query = f"path=config.yaml&run_uuid={store.resolve('night').run_id}"
+            query = f"path=config.yaml&run_uuid={refs.resolve_in(store, 'night').run_id}"
             with urlopen(f"http://{link.netloc}/get-artifact?{query}") as response:
                 assert b"CartPole-v1" in response.read()
             with pytest.raises(HTTPError, match="404"):
@@ -113,12 +114,12 @@ def test_a_tracking_server_that_falls_silent_loses_no_result(tmp_path, monkeypat
                 store.start(result.settings, "run", "too early")
         os.killpg(server.pid, signal.SIGCONT)
 
-        record = Store(create=False).resolve("it's")
+        record = refs.resolve_in(Store(create=False), "it's")
         assert (record.run_id, record.metrics["test/return"]) == (run_id, 99)
         assert artifacts.read_result(record.folder()).policy.sha256 == result.policy.sha256
         store.log_model(run_id, result.policy)
         assert store.client.mlflow.get_run(run_id).outputs.model_outputs
-        ui.serve(run_id[:8])
+        reading.ui(run_id[:8], None)
 
     printed = capfd.readouterr()
     assert f"http://127.0.0.1:{port}/#/experiments/" in printed.out

@@ -11,9 +11,10 @@ from dataclasses import replace
 import pytest
 from stored_results import cartpole_settings, log_run, make_result
 
-from evosearch import artifacts
 from evosearch.errors import UserError
+from evosearch.runs import refs
 from evosearch.settings.run import PolicySettings
+from evosearch.tracking import artifacts
 from evosearch.tracking.metrics import MAX_POINTS
 from evosearch.tracking.store import Store
 
@@ -160,23 +161,23 @@ def test_find_goes_past_a_thousand_runs(store):
                 )
     assert len(store.find(role="trial")) == len(store.client.find({}, "", False)) == 1011
     with pytest.raises(UserError, match="Give more"):
-        store.resolve("0000")
+        refs.resolve_in(store, "0000")
 
 
 def test_a_ref_is_an_id_a_prefix_or_a_study(store):
     result = make_result()
     parent = store.start(result.settings, "study", "night", study="night")
     with pytest.raises(UserError, match="no winner yet"):
-        store.resolve("night")
+        refs.resolve_in(store, "night")
     first, second, _ = (
         log_run(store, result, "winner", state=state, parent=parent, study="night")
         for state in ("complete", "complete", "killed")
     )
-    assert store.resolve("night").run_id == store.resolve(parent).run_id == second
-    assert store.resolve(first[:8]).run_id == first
+    assert refs.resolve_in(store, "night").run_id == refs.resolve_in(store, parent).run_id == second
+    assert refs.resolve_in(store, first[:8]).run_id == first
     for unknown in ("day", "", "%", "f" * 32):
         with pytest.raises(UserError, match="evosearch list"):
-            store.resolve(unknown)
+            refs.resolve_in(store, unknown)
 
 
 def test_what_was_deleted_in_the_ui_can_be_logged_to_again(store):
@@ -239,7 +240,7 @@ def test_reading_creates_nothing(tmp_path):
     store = Store(tmp_path, create=False)
     assert store.find() == []
     with pytest.raises(UserError, match="there is no store"):
-        store.resolve("abc")
+        refs.resolve_in(store, "abc")
     assert not any(tmp_path.iterdir())
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evosearch import experiment
 from evosearch.config.compose import compose
+from evosearch.core.intervals import mean_interval, paired_difference, unpaired_difference
 from evosearch.errors import UserError
-from evosearch.intervals import mean_interval, paired_difference, unpaired_difference
 from evosearch.policies.torch_policy import to_module
+from evosearch.training import experiment
 
 QUICK = ("env=cartpole", "budget.steps=20000", "validation.episodes=8", "test.episodes=3")
 

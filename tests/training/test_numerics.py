@@ -3,8 +3,8 @@
 import golden_weights
 import pytest
 
-from evosearch import numerics
 from evosearch.config.compose import compose
+from evosearch.core import numerics
 from evosearch.dynamics.registry import builtin_task
 
 

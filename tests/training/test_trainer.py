@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evosearch.config.compose import compose
+from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.errors import UserError
-from evosearch.experiment import unused_keys
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome
-from evosearch.seeds import EpisodeSet, episode_seeds
-from evosearch.training.journal import Journal
-from evosearch.training.lockstep import Lockstep
+from evosearch.training.batching import RequestBatcher
+from evosearch.training.experiment import unused_keys
+from evosearch.training.replay import ReplayLog
 from evosearch.training.trainer import Training
 
 SMALL = {
@@ -58,8 +58,8 @@ def train(changes=(), driver=None, path=None, start=None):
     settings = compose("policy=linear").replace(SMALL | dict(changes))
     network = build_network(settings.policy, Box(-1, 1, (2,)), Box(-1, 1, (1,)), 0)
     training = Training(settings, network, LENGTH, 1, start, lambda point, share: None)
-    alone = Lockstep(driver or MadeUp())
-    alone.add("only", Journal(path).keep(training.run()))
+    alone = RequestBatcher(driver or MadeUp())
+    alone.add("only", ReplayLog(path).keep(training.run()))
     while not (ended := alone.step()):
         pass
     return training, ended["only"]
@@ -77,7 +77,7 @@ def test_a_budget_of_generations_is_split_at_the_switchover(generations, tenths,
 def test_every_step_counts_and_a_phase_ends_at_the_first_generation_past_its_share():
     driver = MadeUp()
     training, _ = train(driver=driver)
-    assert training.meter.steps == sum(LENGTH * len(request.seeds) for request in driver.requests)
+    assert training.budget.steps == sum(LENGTH * len(request.seeds) for request in driver.requests)
     for phase, share in ("de", 3200), ("nes", 8000):
         *_, before, last = (point.steps for point in training.curve if point.phase == phase)
         assert before < share <= last

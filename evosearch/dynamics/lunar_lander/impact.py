@@ -23,8 +23,9 @@ from evosearch.dynamics.lunar_lander.flags import update_flag
 from evosearch.dynamics.lunar_lander.plane import along
 from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit
 from evosearch.dynamics.task import Vector
+from evosearch.jit.functions import jit_with
 
 TOLERANCE = SLOP / 4  # m
 ARRIVED_GAP, IMPACT_GAP = SMALLEST_GAP + TOLERANCE, SMALLEST_GAP - TOLERANCE  # m

@@ -38,9 +38,10 @@ from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, SPREAD_AT_ZERO
 from evosearch.dynamics.lunar_lander.plane import cross, length, scale
 from evosearch.dynamics.lunar_lander.terrain import HEIGHT_DRAWS, PAD_HEIGHT, VERTICES, make_terrain
 from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, jit_with, uniform
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, uniform
 from evosearch.dynamics.task import Task, Vector
 from evosearch.errors import UserError
+from evosearch.jit.functions import jit_with
 
 STATE_SIZE = HEIGHTS + VERTICES
 START_HEIGHT = 2 * WORLD_HALF_HEIGHT  # m

@@ -1,0 +1,1 @@
+"""Which process runs which job: shared storage, leases and launchers."""

@@ -1,0 +1,31 @@
+"""The names of the tags on our MLflow runs. docs/metrics.md says what each holds."""
+
+
+class Tag:
+    BACKEND = "evosearch.backend"
+    ENV = "evosearch.env"
+    FORMAT = "evosearch.format"
+    INIT_SHA256 = "evosearch.init_sha256"
+    NAME = "mlflow.runName"
+    PARENT = "mlflow.parentRunId"
+    REASON = "evosearch.reason"
+    REPRODUCIBLE = "evosearch.reproducible"
+    ROLE = "evosearch.role"
+    STATE = "evosearch.state"
+    STUDY = "evosearch.study"
+    WEIGHTS_SHA256 = "evosearch.weights_sha256"
+    VARIES = "evosearch.varies"
+
+    # These tie the runs of a sweep together.
+    JOB = "evosearch.job"
+    """Unique among a parent's children: how a resumed sweep finds each run again."""
+    INTERRUPTIONS = "evosearch.interruptions"
+    IDENTITY = "evosearch.identity"
+    ALIVE = "evosearch.alive"
+    """On a parent: its storage's id, and a word that changes while any process works on it."""
+    COMMAND = "evosearch.command"
+    TRIAL = "evosearch.trial"
+    PARAMS = "evosearch.params"
+    REFERENCE = "evosearch.reference"
+    SELECTION = "evosearch.selection"
+    """How many trials had finished when this selection was made."""

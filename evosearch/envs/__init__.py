@@ -1,0 +1,1 @@
+"""Making Gymnasium envs from settings, and checking them."""

@@ -1,0 +1,1 @@
+"""A process's workers, and the life of each job on them."""

@@ -1,0 +1,152 @@
+"""Long-lived local workers. Each has its own pipe, so one that dies or hangs fails alone."""
+
+import math
+import os
+import pickle
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import count
+from multiprocessing.connection import wait
+from multiprocessing.util import Finalize
+from typing import Generic, TypeVar
+
+import cloudpickle
+from loky.backend import get_context
+from loky.backend.utils import kill_process_tree
+
+from evosearch.core.processes import ONE_THREAD
+from evosearch.errors import UserError
+from evosearch.execution.worker import Beat, Failure, Message, Order, serve
+from evosearch.provenance.own_code import own_code
+
+Key = TypeVar("Key")
+
+_TICK_SECONDS = 0.25
+_GOODBYE_SECONDS = 3.0
+_FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
+
+
+class _Worker(Generic[Key]):
+    def __init__(self) -> None:
+        # Unlike multiprocessing's, loky's processes do not run the user's script again.
+        context = get_context("loky")
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, os.getpid()), env=ONE_THREAD)
+        self.process.start()
+        theirs.close()
+        # At exit Python waits for its children, and a second Ctrl-C can cut `close` short.
+        Finalize(self, self.connection.close, exitpriority=0)
+        self.orders: dict[int, Key] = {}
+        self._tickets = count()
+        self._heard = math.inf  # start-up is not hanging
+
+    def send(self, key: Key, order: bytes) -> None:
+        if not self.orders:
+            self._heard = math.inf
+        self.orders[ticket := next(self._tickets)] = key
+        with suppress(ConnectionError):  # `receive` will report the death
+            self.connection.send((ticket, order))
+
+    def receive(self, patience: float) -> Iterator[tuple[Key, Message]]:
+        """What has come so far. A death is the answer to every order."""
+        death = None
+        with suppress(EOFError, OSError):
+            while self.orders and self.connection.poll():
+                ticket, message = self.connection.recv()
+                self._heard = time.monotonic()
+                if ticket in self.orders:
+                    is_last = not isinstance(message, Beat)
+                    yield self.orders.pop(ticket) if is_last else self.orders[ticket], message
+            if not self.orders or self.process.is_alive():
+                if not self.orders or time.monotonic() - self._heard < patience:
+                    return
+                self.kill()
+                death = Failure(
+                    f"It hung: no progress for {patience:g} s, which is search.hang_timeout."
+                )
+        self.stop()
+        while self.orders:
+            yield self.orders.popitem()[1], death or _cause_of_death(self.process.exitcode)
+
+    def stop(self) -> None:
+        self.connection.close()
+        self.process.join(_GOODBYE_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        if self.process.is_alive():
+            kill_process_tree(self.process)
+        self.connection.close()
+
+
+def _cause_of_death(code: int) -> Failure:
+    if code >= 0:
+        return Failure(f"Its process exited with code {code}.")
+    name = signal.Signals(-code).name
+    if name in _FROM_OUTSIDE:
+        return Failure(f"Its process was killed by {name}; did memory run out?", interrupted=True)
+    return Failure(f"Its process crashed with {name} ({signal.strsignal(-code)}).")
+
+
+class Pool(Generic[Key]):
+    """Starts workers as they are needed. A key names an order in the answers to it.
+
+    With a `size` above the number of `processes`, each of them trains several orders together.
+    """
+
+    def __init__(self, size: int, processes: int, patience: float) -> None:
+        self.size = size
+        self._processes, self._patience = processes, patience
+        self._workers: list[_Worker[Key]] = []
+
+    @property
+    def has_room(self) -> bool:
+        return sum(len(worker.orders) for worker in self._workers) < self.size
+
+    def submit(self, key: Key, order: Order) -> None:
+        try:
+            payload = cloudpickle.dumps(order)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UserError(
+                f"The env or the policy cannot be sent to a worker process ({error}). "
+                "Open files and connections inside the env's factory."
+            ) from None
+        self._choose_worker(order).send(key, payload)
+
+    def messages(self) -> Iterator[tuple[Key, Message]]:
+        """Waits a moment at most."""
+        busy = [worker for worker in self._workers if worker.orders]
+        wait([worker.connection for worker in busy], _TICK_SECONDS)
+        for worker in busy:
+            yield from worker.receive(self._patience)
+
+    def cancel(self, unwanted: Callable[[Key], bool]) -> None:
+        """An order that shares its worker runs on, unheard."""
+        for worker in self._workers:
+            if tickets := [ticket for ticket, key in worker.orders.items() if unwanted(key)]:
+                for ticket in tickets:
+                    del worker.orders[ticket]
+                if not worker.orders:
+                    worker.kill()
+
+    def close(self) -> None:
+        self.cancel(lambda _: True)
+        for worker in self._workers:  # all at once, so that they leave side by side
+            worker.connection.close()
+        while self._workers:
+            self._workers.pop().stop()
+
+    def _choose_worker(self, order: Order) -> _Worker[Key]:
+        self._workers = [w for w in self._workers if w.orders or w.process.is_alive()]
+        idlest = min(self._workers, key=lambda worker: len(worker.orders), default=None)
+        if idlest and (not idlest.orders or len(self._workers) >= self._processes):
+            return idlest
+        if edited := own_code(order.settings).edited:
+            raise UserError(
+                f"{min(edited)} was edited while in use, and a new worker would mix the two "
+                "versions. Undo the edit to resume, or start again to use the new code."
+            )
+        self._workers.append(_Worker())
+        return self._workers[-1]

@@ -1,0 +1,109 @@
+"""A policy's episode as pictures, on a machine with or without a display."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import flatten
+from numpy.typing import NDArray
+
+from evosearch.core.seeds import reset_seed
+from evosearch.envs.making import Env, make_env
+from evosearch.errors import UserError
+from evosearch.policies.network import build_network
+from evosearch.policies.saved import SavedPolicy
+from evosearch.rollout.gymnasium.actors import make_actor
+from evosearch.settings.run import EnvSettings
+
+Frame = NDArray[np.uint8]
+"""(height, width, 3)"""
+
+_SUFFIXES = (".mp4", ".gif")
+_OFF_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
+
+_log = logging.getLogger(__name__)
+
+
+def frames(env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1) -> list[Frame]:
+    """The start, every `every`-th step and the end of one episode. Empty if it cannot render."""
+    try:
+        game = make_env(env, "rgb_array")
+    except (TypeError, UserError) as error:
+        if "'render_mode'" not in str(error):  # which a factory passed on to an env without it
+            raise
+        return []
+    with _off_screen(), closing(game):
+        network = build_network(
+            policy.settings, game.observation_space, game.action_space, policy.seed
+        )
+        weights, normaliser = network.load(policy)
+        actor = make_actor(network)
+        observation, _ = game.reset(seed=reset_seed(seed))
+        pictures = _first_picture(game, env.name)
+        if not pictures:
+            return []
+        with actor.playing():
+            act = actor.start(weights[None], np.zeros(1, np.int64), normaliser)
+            for step in count(1):
+                flat = np.array([flatten(game.observation_space, observation)], np.float32)
+                [action] = act(flat, [0])
+                observation, _, terminated, truncated, _ = game.step(action)
+                if terminated or truncated or step % every == 0:
+                    pictures.append(np.array(game.render(), np.uint8))
+                if terminated or truncated:
+                    break
+        return pictures
+
+
+def check_path(path: str | Path) -> None:
+    """Lets a caller refuse a bad name before it plays any episode."""
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise UserError(f"{path}: a video's name must end in {' or '.join(_SUFFIXES)}.")
+
+
+def write_video(frames: Sequence[Frame], path: str | Path, fps: float = 50) -> None:
+    import imageio.v2 as imageio
+
+    check_path(path)
+    if not frames:
+        raise UserError("There is no video: the env does not render with render_mode='rgb_array'.")
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix.lower() == ".gif":
+        imageio.mimwrite(path, list(frames), duration=1000 / fps, loop=0)
+        return
+    height, width = frames[0].shape[:2]
+    padding = (0, height % 2), (0, width % 2), (0, 0)  # H.264 needs even sides
+    with imageio.get_writer(path, fps=fps, macro_block_size=2) as writer:
+        for frame in frames:
+            writer.append_data(np.pad(frame, padding, mode="edge"))
+
+
+@contextmanager
+def _off_screen() -> Iterator[None]:
+    """Only for a while: a worker that inherited MUJOCO_GL would need EGL just to import MuJoCo."""
+    headless = sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    added = _OFF_SCREEN.keys() - os.environ.keys() if headless else set()
+    os.environ.update({name: _OFF_SCREEN[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def _first_picture(game: Env, name: str) -> list[Frame]:
+    try:
+        picture: Any = game.render()
+    except NotImplementedError:
+        return []
+    except Exception as error:  # such as MuJoCo without OpenGL, which must not cost a report
+        _log.warning("%s cannot render here: %s: %s", name, type(error).__name__, error)
+        return []
+    return [np.array(picture, np.uint8)] if np.ndim(picture) == 3 else []

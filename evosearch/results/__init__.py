@@ -1,0 +1,1 @@
+"""What trainings produce and what the store says of them, as plain data."""

@@ -1,0 +1,84 @@
+"""What the store says about runs and studies, as plain data for reports and scripts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from evosearch.core.tags import Tag
+from evosearch.settings.run import Settings
+from evosearch.settings.search import SearchSettings
+
+Role = Literal["run", "grid", "study", "trial", "finalist", "winner", "baseline"]
+State = Literal["running", "complete", "pruned", "failed", "killed"]
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    run_id: str
+    name: str
+    env: str
+    role: Role
+    state: State
+    started: datetime
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+    folder: Callable[[], Path] = field(repr=False, compare=False)
+    """Gives a local folder with the run's artifacts, fetching them if the store is remote."""
+    deleted: bool = False
+
+    @property
+    def study(self) -> str | None:
+        return self.tags.get(Tag.STUDY)
+
+    @property
+    def parent(self) -> str | None:
+        return self.tags.get(Tag.PARENT)
+
+    @property
+    def reason(self) -> str | None:
+        """Why the run failed or was killed."""
+        return self.tags.get(Tag.REASON)
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    number: int
+    state: State
+    params: dict[str, Any]
+    """The searched keys that have an effect in this trial."""
+    score: float | None
+    """The objective, over the tuning seeds that the trial finished."""
+    reference: str | None
+    """`defaults`, `DE alone` or `NES alone`, for a reference trial."""
+    run: RunRecord
+    steps_to_threshold: float | None = None
+    """Only under the Pareto objective, where `score` is the return."""
+    on_front: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """One final selection. Winner and baseline are the same run when the defaults won."""
+
+    trial: TrialRecord
+    finalists: tuple[RunRecord, ...]
+    winner: RunRecord
+    baseline: RunRecord
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    name: str
+    run: RunRecord
+    settings: Settings
+    search: SearchSettings
+    trials: tuple[TrialRecord, ...]
+    """Ranked: complete trials by score, then pruned ones, then the rest."""
+    selections: tuple[Selection, ...]
+    """Oldest first. Empty until the first one has finished."""
+    provisional: bool
+    """True while trials remain that the newest selection has not seen."""
+    importances: Callable[[], dict[str, float]] = field(repr=False, compare=False)

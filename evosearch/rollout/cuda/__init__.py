@@ -1,0 +1,1 @@
+"""The `cuda` back end: one episode in each GPU thread."""

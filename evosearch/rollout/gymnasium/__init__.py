@@ -1,0 +1,1 @@
+"""The `gymnasium` back end: any env and any network."""

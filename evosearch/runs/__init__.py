@@ -1,0 +1,1 @@
+"""One stored run or study: making it, finding it, reading it and using it again."""

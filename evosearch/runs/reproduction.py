@@ -1,0 +1,157 @@
+"""Using a finished run again: training it anew from its stored config, or playing its policy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+
+from evosearch.config import overrides as hydra_overrides
+from evosearch.config.compose import Recipe
+from evosearch.core.arrays import Doubles
+from evosearch.core.intervals import Interval, mean_interval
+from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
+from evosearch.core.tags import Tag
+from evosearch.errors import UserError
+from evosearch.provenance import versions
+from evosearch.reporting import video
+from evosearch.results.records import RunRecord
+from evosearch.results.training import Progress, Result
+from evosearch.runs.plain import plain_run
+from evosearch.settings.run import Settings
+from evosearch.tracking import artifacts
+from evosearch.tracking.errors import disk_errors
+from evosearch.tracking.store import Store
+from evosearch.training import experiment
+
+OnProgress = Callable[[Progress], None] | None
+
+_EVALUATION_KEYS = ("env", "seed", "test", "workers")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    original: Result
+    again: Result
+    differences: list[str]
+    """What has changed since the original ran: versions, code, CPU."""
+
+    @property
+    def weights_match(self) -> bool:
+        return self.again.policy.sha256 == self.original.policy.sha256
+
+    @property
+    def stored_interval(self) -> Interval:
+        return mean_interval(_scores(self.original))
+
+    @property
+    def score(self) -> float:
+        return fmean(_scores(self.again))
+
+    @property
+    def score_agrees(self) -> bool:
+        """One training seed gives no interval to agree with."""
+        return len(self.original.repeats) > 1 and self.score in self.stored_interval
+
+
+def _scores(result: Result) -> list[float]:
+    return result.test_returns or [repeat.validation_return for repeat in result.repeats]
+
+
+@dataclass(frozen=True)
+class Original:
+    """A finished run, which is only ever read."""
+
+    record: RunRecord
+
+    @cached_property
+    def folder(self) -> Path:
+        if self.record.role == "grid":
+            raise UserError("That is a grid. Give one of its runs: `evosearch list` shows them.")
+        return self.record.folder()
+
+    @cached_property
+    def result(self) -> Result:
+        return artifacts.read_result(self.folder)
+
+    @contextmanager
+    def code(self, trust_source: bool) -> Iterator[None]:
+        """Inside, the run's env and network are its stored source if trusted, else today's."""
+        try:
+            with versions.stored_source(self.folder) if trust_source else nullcontext():
+                yield
+        except UserError as error:
+            source = self.folder / versions.SOURCE
+            missing = isinstance(error.__cause__, ImportError | AttributeError)
+            if trust_source or not (missing and source.is_dir()):
+                raise
+            raise UserError(
+                f"{error}\nThe run's own code is stored in {source}. Read it, then add "
+                "--trust-source (in Python, trust_source=True) to run it."
+            ) from None
+
+    def settings(self, overrides: Sequence[str] = (), folders: Sequence[str] = ()) -> Settings:
+        """The stored config, never today's defaults. A pruned trial keeps its finished repeats."""
+        stored = self.result.settings.replace({"repeats": len(self.result.repeats)})
+        if not overrides:
+            return stored
+        for key in _keys(overrides):
+            if key.partition(".")[0] in ("experiment", "search"):
+                raise UserError(f"{key} cannot change a stored run. Override single keys instead.")
+        return Recipe(tuple(overrides), folders=tuple(folders), stored=stored).settings()
+
+    def reproduce(self, settings: Settings, on_progress: OnProgress = None) -> Reproduction:
+        """Trains again, on the back end of the original, and stores nothing."""
+        again = experiment.run(
+            settings.replace({"backend": self.result.backend}),
+            test=bool(self.result.test_returns),
+            start=artifacts.read_start(self.folder),
+            on_progress=on_progress,
+        )
+        return Reproduction(self.result, again, versions.differences(self.folder, settings))
+
+    def vary(self, settings: Settings, on_progress: OnProgress = None) -> tuple[RunRecord, Result]:
+        """A new plain run in the working directory's store."""
+        same_start = settings.init == self.result.settings.init
+        return plain_run(
+            Store(create=False),
+            settings,
+            tags={Tag.VARIES: self.record.run_id},
+            start=artifacts.read_start(self.folder) if same_start else None,
+            on_progress=on_progress,
+        )
+
+    def evaluation_settings(self, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
+        for key in _keys(overrides):
+            if key.partition(".")[0] not in _EVALUATION_KEYS:
+                raise UserError(
+                    f"{key} has no effect on a trained policy. evaluate takes env, env.*, seed, "
+                    "test.episodes and workers; reproduce trains again with other settings."
+                )
+        return self.settings(overrides, folders)
+
+    def evaluate(self, settings: Settings) -> Doubles:
+        """Returns in Gymnasium, on episodes that played no part in training or in the test."""
+        episodes, seed = settings.test.episodes, _evaluation_seed(settings)
+        return experiment.evaluate(settings, self.result.policy, episodes, seed)
+
+    def film(self, settings: Settings, path: Path) -> None:
+        """The first episode of `evaluate`."""
+        video.check_path(path)
+        (seed,) = episode_seeds(_evaluation_seed(settings), EpisodeSet.TEST, 1)
+        frames = video.frames(settings.env, self.result.policy, int(seed))
+        with disk_errors(path):
+            video.write_video(frames, path)
+
+
+def changes_result(overrides: Sequence[str]) -> bool:
+    return any(key != "workers" for key in _keys(overrides))
+
+
+def _keys(overrides: Sequence[str]) -> list[str]:
+    return [override.key_or_group for override in hydra_overrides.parse(overrides)]
+
+
+def _evaluation_seed(settings: Settings) -> int:
+    return derive(settings.seed, "evaluate")

@@ -1,1 +1,0 @@
-"""Searches and grids. The only importer of Optuna."""

@@ -1,0 +1,1 @@
+"""What a grid and a search do, step by step."""

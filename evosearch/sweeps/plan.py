@@ -1,0 +1,214 @@
+"""Everything about a search that is known before it starts. All refusals happen here."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+from evosearch.config.compose import Recipe
+from evosearch.config.overrides import GROUPS, parse
+from evosearch.core import seeds
+from evosearch.errors import UserError
+from evosearch.policies.saved import SavedPolicy
+from evosearch.provenance.identity import digest, identity_of
+from evosearch.runs.studies import read_study
+from evosearch.runs.warm_start import pin_start
+from evosearch.settings.keys import flatten, plain
+from evosearch.settings.run import Settings
+from evosearch.settings.search import SearchSettings
+from evosearch.strategies.catalogue import unused_keys
+from evosearch.tracking.store import Store
+from evosearch.training import experiment
+from evosearch.tuning.samplers import Params, grid_points
+from evosearch.tuning.space import Space, read_space
+
+_CHANGES_THE_TASK = "a trial would win by changing the task or how it is scored"
+_UNSEARCHABLE = {
+    **dict.fromkeys(("env", "budget", "repeats", "validation", "test"), _CHANGES_THE_TASK),
+    **dict.fromkeys(("experiment", "init"), _CHANGES_THE_TASK),
+    **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
+}
+_WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage", "lease")
+_WAVES, _START_UP_TRIALS = 4, 10
+_REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Settings that are tried before the sampler is asked."""
+
+    params: Params
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    recipe: Recipe
+    settings: Settings
+    search: SearchSettings
+    space: Space
+    queue: tuple[Queued, ...]
+    start: SavedPolicy | None
+    identity: dict[str, Any]
+    """All that affects results."""
+
+    @property
+    def trials_at_once(self) -> int:
+        """As many as leave the sampler finished trials to learn from."""
+        search = self.search
+        if search.sampler in ("random", "grid"):
+            return search.trials
+        return min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
+
+    @cached_property
+    def repeats_on_gpu(self) -> int:
+        """How many should share each launch: enough for every stage. 0 without a GPU."""
+        if self.identity["backend"] != "cuda":
+            return 0
+        search = self.search
+        race, final = (search.finalists + 1) * search.selection_repeats, 2 * search.final_repeats
+        wanted = max(self.trials_at_once * self.settings.repeats, race, final)
+        extremes = [{}, *({d.key: value} for d in self.space for value in d.extremes)]
+        return min(
+            wanted,
+            *(experiment.Experiment(self.recipe.settings(e)).most_together for e in extremes),
+        )
+
+    def trial_settings(self, params: Params) -> Settings:
+        """Plain settings: a trial reproduces with no knowledge of its study."""
+        settings = self.recipe.settings(params)
+        budget = {
+            f"budget.{unit}": max(1, round(amount * self.search.trial_share))
+            for unit, amount in settings.budget
+            if amount is not None
+        }
+        return settings.replace({**budget, "seed": seeds.derive(settings.seed, "tuning")})
+
+
+def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
+    settings, search = recipe.settings(), recipe.search()
+    if search is None:
+        raise UserError("A search needs a space to search: add search=hybrid.")
+    if search.objective == "pareto":
+        _check_pareto(settings, search)
+    pins = _pins(recipe)
+    space = _space(recipe, search, sweeps, pins)
+    backend = experiment.check(settings)
+    settings, start = pin_start(store, settings)
+    recipe = replace(recipe, values={**recipe.values, "init": settings.init})
+
+    wishes = [
+        *_references(settings, pins),
+        *_enqueued(recipe, search, pins),
+        *_inherited(store, search, pins),
+    ]
+    queue = _distinct(recipe, space, wishes)
+    if search.sampler == "grid":
+        points = map(Queued, grid_points(space, settings.seed))
+        queue = _distinct(recipe, space, chain(wishes, points))
+    queued = tuple(islice(queue, max(search.trials, len(wishes))))
+    total = min(search.trials, len(queued)) if search.sampler == "grid" else search.trials
+    search = search.model_copy(update={"space": space.texts, "trials": total})
+
+    identity = identity_of(settings, backend, start) | {
+        f"search.{key}": value for key, value in search.flat().items() if key not in _WITHOUT_EFFECT
+    }
+    name = search.name or f"{settings.env.name}-{digest(identity)}"
+    return Plan(name, recipe, settings, search, space, queued, start, identity)
+
+
+def effective(recipe: Recipe, space: Space, params: Params) -> Params:
+    """The searched and the given keys that have an effect, each with the value that it gets."""
+    options = {key: value for key, value in params.items() if key in GROUPS}
+    # A linear policy, say, has no `policy.hidden`.
+    gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
+    params = _without(params, gone)
+    settings = recipe.settings(params)
+    flat, unused = settings.flat(), unused_keys(settings)
+    values = plain(params) | {k: flat[k] for k in (*space.dimensions, *params) if k in flat}
+    return {key: value for key, value in values.items() if key not in unused}
+
+
+def _pins(recipe: Recipe) -> set[str]:
+    return {override.key_or_group for override in parse(recipe.overrides)} | {
+        *recipe.values,
+        *flatten(recipe.values),
+    }
+
+
+def _space(recipe: Recipe, search: SearchSettings, sweeps: Sequence[str], pins: set[str]) -> Space:
+    written = {key: entry for key, entry in flatten(search.space).items() if key not in pins}
+    space = read_space(written, sweeps)
+    if not space.dimensions:
+        raise UserError(
+            "There is nothing to search: every key is pinned, or the space is empty. "
+            "Add a sweep such as 'nes.sigma=interval(0.05,0.5)'."
+        )
+    for dimension in space:
+        for value in dimension.extremes:
+            _check(recipe, {dimension.key: value}, f"search {dimension.key}={dimension.text}")
+    return space
+
+
+def _check(recipe: Recipe, params: Params, purpose: str) -> None:
+    for key in params:
+        if reason := _UNSEARCHABLE.get(key.partition(".")[0]):
+            raise UserError(f"{key} cannot be searched: {reason}. Give it one value.")
+        if key in GROUPS and not isinstance(params[key], str):
+            raise UserError(f"Cannot {purpose}: {key} is a group, so it takes names of options.")
+    try:
+        experiment.check(recipe.settings(params))
+    except UserError as error:
+        raise UserError(f"Cannot {purpose}: {error}") from None
+
+
+def _check_pareto(settings: Settings, search: SearchSettings) -> None:
+    if settings.env.threshold is None:
+        raise UserError("search.objective=pareto counts steps to a threshold: set env.threshold.")
+    if search.sampler == "cmaes":
+        raise UserError("search.sampler=cmaes has one objective. Use tpe or gp for pareto.")
+
+
+def _references(settings: Settings, pins: set[str]) -> Iterator[Queued]:
+    yield Queued({}, "defaults")
+    if "switchover" not in pins:
+        yield from (Queued({"switchover": share}, name) for name, share in _REFERENCES.items())
+
+
+def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+    for params in map(flatten, search.enqueue):
+        _check(recipe, params, "use search.enqueue")
+        if pinned := pins & params.keys():
+            raise UserError(
+                f"search.enqueue sets {min(pinned)}, which is pinned. Drop one of them."
+            )
+        yield Queued(params)
+
+
+def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+    """The other study's winner and its best trials."""
+    if search.from_study is None:
+        return
+    study = read_study(store, search.from_study)
+    complete = [trial for trial in study.trials if trial.state == "complete"]
+    if not complete:
+        raise UserError(f"search.from: study '{study.name}' has no complete trial yet.")
+    winners = [selection.trial for selection in study.selections[-1:]]
+    for trial in (*winners, *complete[: search.finalists]):
+        yield Queued(_without(trial.params, pins))
+
+
+def _without(params: Mapping[str, Any], keys: set[str]) -> Params:
+    return {key: value for key, value in params.items() if key not in keys}
+
+
+def _distinct(recipe: Recipe, space: Space, wishes: Iterable[Queued]) -> Iterator[Queued]:
+    seen = set()
+    for wish in wishes:
+        params = effective(recipe, space, wish.params)
+        if (key := json.dumps(params, sort_keys=True)) not in seen:
+            seen.add(key)
+            yield replace(wish, params=params)

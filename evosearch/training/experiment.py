@@ -1,0 +1,170 @@
+"""The one `run` behind a plain run, a trial, a finalist and a reproduction."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from evosearch.core.arrays import Doubles, Floats
+from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
+from evosearch.envs.making import describe
+from evosearch.policies.network import Network, build_network
+from evosearch.policies.normaliser import Normaliser
+from evosearch.policies.saved import SavedPolicy
+from evosearch.results.training import Point, Progress, Repeat, Result
+from evosearch.rollout.backend import choose_backend, open_driver, worker_count
+from evosearch.rollout.request import Driver, Request
+from evosearch.settings.run import Settings
+from evosearch.training.batching import RequestBatcher, finish_all
+from evosearch.training.episodes import Playing
+from evosearch.training.memory import most_together, require_memory
+from evosearch.training.replay import ReplayLog
+from evosearch.training.trainer import Candidate, Training
+
+_STEPS_WORTH_WORKERS = 200_000
+"""Gymnasium plays fewer steps of a compiled task in about the time that workers take to start."""
+
+Trained = tuple[Candidate, Repeat]
+
+
+def check(settings: Settings) -> str:
+    """Refuses settings that cannot work, and names the back end that will train."""
+    return Experiment(settings).backend
+
+
+def run(
+    settings: Settings,
+    *,
+    test: bool = True,
+    start: SavedPolicy | None = None,
+    checkpoints: Path | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Result:
+    """Trains `settings.repeats` times, several at once where that is faster."""
+    news: SimpleQueue[Progress] = SimpleQueue()
+    experiment = Experiment(settings, start, checkpoints, news.put if on_progress else None)
+    cores, trained = worker_count(settings.workers), list[Trained]()
+
+    def relay() -> None:
+        """In the caller's thread."""
+        while on_progress and not news.empty():
+            on_progress(news.get())
+
+    # How BLAS splits a product among threads changes its last bits.
+    with threadpool_limits(1):
+        while waiting := range(len(trained), settings.repeats):
+            groups = _next_groups(experiment, waiting, cores)
+            with ExitStack() as stack:
+                batchers = []
+                for group in groups:
+                    driver = experiment.open_driver(cores // len(groups))
+                    batchers.append(
+                        stack.enter_context(closing(RequestBatcher[int, Trained](driver)))
+                    )
+                    for index in group:
+                        batchers[-1].add(index, experiment.training(index))
+                ended = finish_all(batchers, relay)
+            trained += [ended[index] for index in sorted(ended)]
+    return experiment.result(trained, test=test)
+
+
+def _next_groups(experiment: "Experiment", waiting: range, cores: int) -> list[Sequence[int]]:
+    """The repeats to train now, in groups that each share a driver."""
+    fitting = waiting[: experiment.most_together]
+    if experiment.backend == "compiled":
+        # A generation lasts as long as its longest episode, so cores do more on separate repeats.
+        return [[index] for index in fitting[:cores]]
+    return [fitting if experiment.backend == "cuda" else waiting[:1]]
+
+
+class Experiment:
+    """The parts of `run`, for a worker that trains repeats of many runs.
+
+    `start` is the policy that `settings.init` names. `checkpoints` is a folder for this run
+    alone: an interrupted run that is given it again goes on from where it was.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        start: SavedPolicy | None = None,
+        checkpoints: Path | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self._settings, self._checkpoints, self._on_progress = settings, checkpoints, on_progress
+        self._env = describe(settings.env)
+        self._network = network = _network(settings)
+        require_memory(settings, network.size)
+        self.backend = choose_backend(settings, network)
+        self.most_together = most_together(settings, network.size)
+        self._initial = network.load(start) if start else None
+
+    def open_driver(self, workers: int | None = None) -> Driver:
+        settings = self._settings.model_copy(update={"workers": workers or self._settings.workers})
+        return open_driver(self.backend, settings, self._network)
+
+    def training(self, index: int) -> Playing[Trained]:
+        def report(point: Point, share: float) -> None:
+            if self._on_progress:
+                self._on_progress(Progress(index, share, point))
+
+        settings, seed = self._settings, derive(self._settings.seed, "repeat", index)
+        training = Training(
+            settings, self._network, self._env.max_steps, seed, self._initial, report
+        )
+        replay = ReplayLog(self._checkpoints and self._checkpoints / f"repeat-{index}")
+        started = time.perf_counter()
+        chosen = yield from replay.keep(training.run())
+        seconds = time.perf_counter() - started + replay.replayed_seconds
+        curve, steps = tuple(training.curve), training.budget.steps
+        return chosen, Repeat(seed, curve, steps, seconds, chosen.validation_return)
+
+    def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
+        settings, network = self._settings, self._network
+        repeats = [repeat for _, repeat in trained]
+        if test:
+            episodes = settings.test.episodes
+            most_steps = episodes * len(trained) * self._env.max_steps
+            is_brief = self.backend != "gymnasium" and most_steps <= _STEPS_WORTH_WORKERS
+            tester = settings.model_copy(update={"workers": 1}) if is_brief else settings
+            with closing(open_driver("gymnasium", tester, network)) as driver:
+                for index, (best, repeat) in enumerate(trained):
+                    returns = _test(
+                        driver, settings, best.weights, best.normaliser, episodes, repeat.seed
+                    )
+                    repeats[index] = replace(repeat, test_return=float(returns.mean()))
+        best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
+        policy = network.save(best.weights, best.normaliser)
+        return Result(settings, self.backend, tuple(repeats), policy, self._env.reproducible)
+
+
+def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
+    """The returns of test episodes in real Gymnasium."""
+    network = _network(settings)
+    weights, normaliser = network.load(policy)
+    with closing(open_driver("gymnasium", settings, network)) as driver:
+        return _test(driver, settings, weights, normaliser, episodes, seed)
+
+
+def _network(settings: Settings) -> Network:
+    env = describe(settings.env)
+    return build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
+
+
+def _test(
+    driver: Driver,
+    settings: Settings,
+    weights: Floats,
+    normaliser: Normaliser,
+    episodes: int,
+    seed: int,
+) -> Doubles:
+    seeds = episode_seeds(seed, EpisodeSet.TEST, episodes)
+    max_steps = describe(settings.env).max_steps
+    request = Request(weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, max_steps)
+    return driver.run([request])[0].returns

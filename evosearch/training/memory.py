@@ -1,0 +1,38 @@
+"""How much memory trainings need, and how many of them fit."""
+
+import psutil
+
+from evosearch.errors import UserError
+from evosearch.settings.run import Settings
+from evosearch.strategies.catalogue import unused_keys
+
+_POPULATION_COPIES = 8  # parents, mutants, children and the temporaries between them
+_BYTES_PER_EPISODE = 100
+_MOST_TOGETHER = 768  # of the default population, some 70,000 episodes for a GPU's launch
+
+
+def require_memory(settings: Settings, weights: int) -> None:
+    keys, need = _greatest_need(settings, weights)
+    if need > (memory := psutil.virtual_memory().total):
+        raise UserError(
+            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.0f} GB, "
+            f"and this machine has {memory / 1e9:,.0f} GB. Lower {keys}, or use a smaller policy."
+        )
+
+
+def most_together(settings: Settings, weights: int) -> int:
+    """How many such trainings may be under way at once, in half of this machine's memory."""
+    fitting = psutil.virtual_memory().total // 2 // _greatest_need(settings, weights)[1]
+    return int(min(max(fitting, 1), _MOST_TOGETHER))
+
+
+def _greatest_need(settings: Settings, weights: int) -> tuple[str, int]:
+    """The keys that decide it, and its bytes."""
+    member = 4 * weights * _POPULATION_COPIES
+    needs = {
+        f"{phase}.population_size or {phase}.episodes": section.population_size
+        * (member + 2 * section.episodes * _BYTES_PER_EPISODE)
+        for phase, section in (("de", settings.de), ("nes", settings.nes))
+        if phase not in unused_keys(settings)
+    }
+    return max(needs.items(), key=lambda item: item[1])

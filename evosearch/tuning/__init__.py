@@ -1,0 +1,1 @@
+"""What to train next, and who won: functions of the trials so far."""
