@@ -5,7 +5,7 @@ from speed_common import Stopwatch, answer
 from speed_evosearch import LIKE_THE_PEERS
 
 from evosearch.config.compose import compose
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.policies.network import build_network
 from evosearch.rollout.cuda.driver import CudaDriver
 from evosearch.rollout.request import Request

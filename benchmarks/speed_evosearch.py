@@ -16,7 +16,8 @@ from speed_common import HIDDEN, POPULATION, Stopwatch, answer, one_and_all
 
 import evosearch
 from evosearch.config.compose import compose
-from evosearch.envs.making import describe, make_env
+from evosearch.envs.description import describe
+from evosearch.envs.making import make_env
 from evosearch.execution import worker
 from evosearch.policies.network import build_network
 from evosearch.rollout.cpu.driver import CpuDriver

@@ -1,28 +1,27 @@
 """A cheap check that an env follows Gymnasium's interface, and that a seed decides its episode."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import zip_longest
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.spaces import flatdim, flatten
 
+from evosearch.envs.making import Env, make_env
 from evosearch.errors import UserError
-
-Env = gymnasium.Env[Any, Any]
+from evosearch.settings.run import EnvSettings
 
 _CHECKED_STEPS = 30
 
 
-def examine(make: Callable[[], Env]) -> tuple[bool, bool]:
+def examine(settings: EnvSettings) -> tuple[bool, bool]:
     """Whether the env is reproducible, and whether copies of it disturb each other."""
     with ExitStack() as stack:
 
         def new() -> Env:
-            return stack.enter_context(closing(make()))
+            return stack.enter_context(closing(make_env(settings)))
 
         env, twin = new(), new()
         renew = keeps_box2d_world(env)

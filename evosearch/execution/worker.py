@@ -156,7 +156,7 @@ def serve(connection: Connection, parent_pid: int) -> None:
     become_worker(parent_pid)
     faulthandler.enable()
     search_working_directory()  # an order may hold objects of the user's modules
-    logging.getLogger(making.__name__).disabled = True  # the parent gave these notices
+    logging.getLogger("evosearch.envs.description").disabled = True  # the parent gave these notices
     inbox = _inbox(connection)
     groups: _Groups = {}
     with suppress(ConnectionError):

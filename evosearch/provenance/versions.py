@@ -22,7 +22,7 @@ import gymnasium
 
 from evosearch.core.machine import cpu_name
 from evosearch.core.numerics import numerics_version
-from evosearch.envs.making import forget_descriptions
+from evosearch.envs.description import forget_descriptions
 from evosearch.errors import UserError
 from evosearch.provenance.own_code import OwnCode, is_library, own_code
 from evosearch.rollout.cuda.device import find_device

@@ -7,7 +7,7 @@ import math
 from PIL import Image
 
 from evosearch.core.seeds import derive
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.reporting import video
 from evosearch.results.training import Result
 

@@ -1,15 +1,61 @@
-"""Which driver plays a run's episodes. `auto` is a fixed rule, never a timing."""
+"""The back ends, and which one plays a run's episodes. `auto` is a fixed rule, never a timing.
 
-from typing import Literal
+To add one, write a `Driver`, describe it in `BACKENDS`, and allow its name in `Settings.backend`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, cast
 
 from loky import cpu_count
 
-from evosearch.envs.making import describe
+from evosearch.dynamics.task import Task
+from evosearch.envs.description import describe
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.network import Network
 from evosearch.rollout.request import Driver
-from evosearch.settings.run import Settings
+from evosearch.settings.run import EnvSettings, Settings
+
+
+@dataclass(frozen=True)
+class Backend:
+    open_driver: Callable[[EnvSettings, Any, int], Driver]
+    """Takes the env, the network and the number of workers. It imports its own code."""
+    compiled: bool = False
+    """It plays only compiled tasks, with an `mlp` or `linear` policy."""
+    runs_in_threads: bool = False
+    """Its drivers release the GIL, so each of several trainings can have one, in a thread."""
+    batches_trainings: bool = False
+    """It is fastest when the requests of many trainings share each call of one driver."""
+    needs_gpu: bool = False
+
+
+def _open_gymnasium(env: EnvSettings, network: Network, workers: int) -> Driver:
+    from evosearch.rollout.gymnasium.driver import GymnasiumDriver
+
+    return GymnasiumDriver(env, network, workers)
+
+
+def _open_cpu(env: EnvSettings, network: Mlp, workers: int) -> Driver:
+    from evosearch.rollout.cpu.driver import CpuDriver
+
+    return CpuDriver(cast(Task, describe(env).task), network, workers)
+
+
+def _open_cuda(env: EnvSettings, network: Mlp, workers: int) -> Driver:
+    from evosearch.rollout.cuda.driver import CudaDriver
+
+    return CudaDriver(cast(Task, describe(env).task), network)
+
+
+BACKENDS = {
+    "gymnasium": Backend(_open_gymnasium),
+    "compiled": Backend(_open_cpu, compiled=True, runs_in_threads=True),
+    "cuda": Backend(_open_cuda, compiled=True, batches_trainings=True, needs_gpu=True),
+}
+REFERENCE = "gymnasium"
+"""The back end that plays any env with any network, and every test episode."""
 
 
 def worker_count(workers: int | Literal["auto"]) -> int:
@@ -18,43 +64,23 @@ def worker_count(workers: int | Literal["auto"]) -> int:
 
 
 def choose_backend(settings: Settings, network: Network) -> str:
-    if settings.backend == "gymnasium":
-        return "gymnasium"
+    name = "compiled" if settings.backend == "auto" else settings.backend
+    if not BACKENDS[name].compiled:
+        return name
     if describe(settings.env).task is None:
         obstacle = f"{settings.env.name}, with these kwargs and wrappers, has no compiled task"
     elif not isinstance(network, Mlp):
         obstacle = f"policy={settings.policy.name} cannot be compiled (mlp and linear can)"
     else:
-        return "cuda" if settings.backend == "cuda" else "compiled"
+        return name
     if settings.backend != "auto":
         raise UserError(f"backend={settings.backend}: {obstacle}. Use backend=auto.")
-    return "gymnasium"
+    return REFERENCE
 
 
-def require_hardware(backend: str) -> None:
-    """Call it where training will run: a cluster's login node has no GPU."""
-    if backend == "cuda":
+def require_hardware(name: str) -> None:
+    """Call it where training will run, since a cluster's login node has no GPU."""
+    if BACKENDS[name].needs_gpu:
         from evosearch.rollout.cuda.device import find_device
 
         find_device()
-
-
-def open_driver(backend: str, settings: Settings, network: Network) -> Driver:
-    require_hardware(backend)
-    workers = worker_count(settings.workers)
-    if backend == "gymnasium":
-        from evosearch.rollout.gymnasium.driver import GymnasiumDriver
-
-        return GymnasiumDriver(settings.env, network, workers)
-
-    task = describe(settings.env).task
-    assert task is not None
-    assert isinstance(network, Mlp)
-    if backend == "cuda":
-        from evosearch.rollout.cuda.driver import CudaDriver
-
-        return CudaDriver(task, network)
-
-    from evosearch.rollout.cpu.driver import CpuDriver
-
-    return CpuDriver(task, network, workers)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy

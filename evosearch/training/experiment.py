@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_limits
 
 from evosearch.core.arrays import Doubles, Floats
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.policies.network import Network, build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Point, Progress, Repeat, Result
-from evosearch.rollout.backend import choose_backend, open_driver, worker_count
+from evosearch.rollout.backend import BACKENDS, REFERENCE, choose_backend, worker_count
 from evosearch.rollout.request import Driver, Request
 from evosearch.settings.run import Settings
 from evosearch.training.batching import RequestBatcher, finish_all
@@ -76,10 +76,11 @@ def run(
 def _next_groups(experiment: "Experiment", waiting: range, cores: int) -> list[Sequence[int]]:
     """The repeats to train now, in groups that each share a driver."""
     fitting = waiting[: experiment.most_together]
-    if experiment.backend == "compiled":
+    backend = BACKENDS[experiment.backend]
+    if backend.runs_in_threads:
         # A generation lasts as long as its longest episode, so cores do more on separate repeats.
         return [[index] for index in fitting[:cores]]
-    return [fitting if experiment.backend == "cuda" else waiting[:1]]
+    return [fitting if backend.batches_trainings else waiting[:1]]
 
 
 class Experiment:
@@ -105,8 +106,8 @@ class Experiment:
         self._initial = network.load(start) if start else None
 
     def open_driver(self, workers: int | None = None) -> Driver:
-        settings = self._settings.model_copy(update={"workers": workers or self._settings.workers})
-        return open_driver(self.backend, settings, self._network)
+        workers = workers or worker_count(self._settings.workers)
+        return BACKENDS[self.backend].open_driver(self._settings.env, self._network, workers)
 
     def training(self, index: int) -> Playing[Trained]:
         def report(point: Point, share: float) -> None:
@@ -130,9 +131,9 @@ class Experiment:
         if test:
             episodes = settings.test.episodes
             most_steps = episodes * len(trained) * self._env.max_steps
-            is_brief = self.backend != "gymnasium" and most_steps <= _STEPS_WORTH_WORKERS
-            tester = settings.model_copy(update={"workers": 1}) if is_brief else settings
-            with closing(open_driver("gymnasium", tester, network)) as driver:
+            is_brief = BACKENDS[self.backend].compiled and most_steps <= _STEPS_WORTH_WORKERS
+            workers = 1 if is_brief else worker_count(settings.workers)
+            with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
                 for index, (best, repeat) in enumerate(trained):
                     returns = _test(
                         driver, settings, best.weights, best.normaliser, episodes, repeat.seed
@@ -147,7 +148,8 @@ def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) 
     """The returns of test episodes in real Gymnasium."""
     network = _network(settings)
     weights, normaliser = network.load(policy)
-    with closing(open_driver("gymnasium", settings, network)) as driver:
+    workers = worker_count(settings.workers)
+    with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
         return _test(driver, settings, weights, normaliser, episodes, seed)
 
 

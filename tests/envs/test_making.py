@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from own_examples import GlobalSeeder, Sampler, settings_for
 
 from evosearch.core.seeds import EpisodeSet, episode_seeds, reset_seed
-from evosearch.envs.making import STEP_CAP, describe, make_env
+from evosearch.envs.description import describe
+from evosearch.envs.making import STEP_CAP, make_env
 from evosearch.errors import UserError
 
 CLIP = {"_target_": "gymnasium.wrappers.ClipReward", "min_reward": 0, "max_reward": 0.25}

@@ -10,7 +10,7 @@ import pytest
 from own_examples import settings_for
 from packaging.requirements import Requirement
 
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.provenance import versions

@@ -179,7 +179,7 @@ def test_workers_die_with_a_parent_that_is_killed(tmp_path):
     code = (
         "import os, time\n"
         "from loky import ProcessPoolExecutor\n"
-        "from evosearch.rollout.processes import become_worker\n"
+        "from evosearch.core.processes import become_worker\n"
         "pool = ProcessPoolExecutor(1, initializer=become_worker, initargs=(os.getpid(),))\n"
         "print(pool.submit(os.getpid).result(), flush=True)\n"
         "pool.submit(time.sleep, 100).result()"

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from evosearch.config.compose import Recipe, compose
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.results.records import RunRecord, Selection, StudyRecord, TrialRecord

@@ -67,7 +67,7 @@ class Ran:
 
 def run_cli(capture, *arguments):
     """As in a new process, the user's module is imported afresh."""
-    from evosearch.envs.making import forget_descriptions
+    from evosearch.envs.description import forget_descriptions
 
     sys.modules.pop("walk", None)
     forget_descriptions()

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from evosearch.envs.making import describe
+from evosearch.envs.description import describe
 from evosearch.policies.network import Network
 from evosearch.rollout.gymnasium.actors import batch_limit
 from evosearch.rollout.gymnasium.player import Player
