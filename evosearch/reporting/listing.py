@@ -111,30 +111,17 @@ def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -
 
 
 def _run_row(record: RunRecord) -> Row:
-    return {
-        "run_id": record.run_id,
-        "name": record.name,
-        "role": record.role,
-        "env": record.env,
-        "state": record.state,
-        "started": record.started.isoformat(timespec="seconds"),
-        **{metric: record.metrics.get(metric) for metric in _METRICS},
-    }
+    values = vars(record) | record.metrics | {"started": record.started.isoformat("T", "seconds")}
+    return {column: values.get(column) for column in _RUN_COLUMNS}
 
 
 def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:
-    return {
+    values = vars(trial) | {
         "rank": rank,
-        "number": trial.number,
-        "state": trial.state,
-        "score": trial.score,
-        "steps_to_threshold": trial.steps_to_threshold,
-        "on_front": trial.on_front,
-        "reference": trial.reference,
         "winner": is_winner(study, trial),
         "provisional": study.provisional,
         "run_id": trial.run.run_id,
         "env_steps": trial.run.metrics.get("env_steps"),
         "reason": trial.run.reason,
-        "params": trial.params,
     }
+    return {column: values[column] for column in (*_TRIAL_COLUMNS, "params")}

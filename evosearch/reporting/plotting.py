@@ -1,8 +1,7 @@
 """One look for every figure, drawn without pyplot and so without a display or global state."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from evosearch.reporting import text
 
 # Okabe and Ito's colours, which stay apart under colour blindness and in grey print.
-BLUE, ORANGE, GREEN, PINK, SKY, RED = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-)
-PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, RED)
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE
 GREY, INK = "#9aa3ad", "#24292f"
 
 _STYLE: dict[Any, Any] = {
@@ -51,11 +43,9 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-@contextmanager
-def styled() -> Iterator[None]:
+def styled() -> AbstractContextManager[None]:
     """Figures are both built and saved inside this, since ticks are made when saving."""
-    with mpl.rc_context(_STYLE):
-        yield
+    return mpl.rc_context(_STYLE)
 
 
 def new_figure(width: float = 5.2, height: float = 3.2) -> tuple[Figure, Axes]:

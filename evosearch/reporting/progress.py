@@ -3,7 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Self
 
 from rich.console import Group
 from rich.live import Live
@@ -42,12 +43,12 @@ class _Display(ABC):
         self._console.print(text.printable(message))
 
     @contextmanager
-    def shown(self) -> Iterator[None]:
+    def shown(self) -> Iterator[Self]:
         if self._live:
             with Live(console=self._console, get_renderable=self._render, transient=True):
-                yield
+                yield self
         else:
-            yield
+            yield self
             self._write_line()
 
     def _elapsed(self) -> float:
@@ -165,15 +166,11 @@ class SweepDisplay(_Display):
         return parts
 
 
-@contextmanager
-def run_progress(settings: Settings) -> Iterator[Callable[[Progress], None]]:
-    display = _RunDisplay(settings)
-    with display.shown():
-        yield display
+def run_progress(settings: Settings) -> AbstractContextManager[Callable[[Progress], None]]:
+    return _RunDisplay(settings).shown()
 
 
-@contextmanager
-def sweep_progress(title: str, total: int, *, quiet: bool = False) -> Iterator[SweepDisplay]:
-    display = SweepDisplay(title, total, quiet=quiet)
-    with display.shown():
-        yield display
+def sweep_progress(
+    title: str, total: int, *, quiet: bool = False
+) -> AbstractContextManager[SweepDisplay]:
+    return SweepDisplay(title, total, quiet=quiet).shown()

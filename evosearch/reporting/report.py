@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from evosearch.core.tags import Tag
-from evosearch.reporting import animation, figures, plotting, search_figures, summary, text
+from evosearch.reporting import figures, plotting, search_figures, summary, text, video
 from evosearch.reporting.listing import searched_keys, shown_params, trials_table
 from evosearch.reporting.verdict import (
     Verdict,
@@ -133,9 +133,9 @@ def _training_pictures(results: dict[str, Result]) -> dict[str, str]:
 
 
 def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
-    if animation.names_own_code(result) and not run_own_code:
-        return {}
-    picture = animation.animate(result)
+    env, policy = result.settings.env, result.policy.settings
+    needs_own_code = env.factory or env.wrappers or ":" in (env.id or "") or policy.target
+    picture = None if needs_own_code and not run_own_code else video.animate(result)
     return {"animation": _data_uri("webp", picture)} if picture else {}
 
 

@@ -55,11 +55,7 @@ def scale(sweep: str, values: Sequence[Any]) -> Scale:
 
 
 def scored_trials(study: StudyRecord) -> list[TrialRecord]:
-    return [
-        trial
-        for trial in study.trials
-        if trial.state in ("complete", "pruned") and trial.score is not None
-    ]
+    return [t for t in study.trials if t.state in ("complete", "pruned") and t.score is not None]
 
 
 def history(study: StudyRecord) -> Figure:

@@ -7,6 +7,7 @@ from evosearch.reporting import text
 from evosearch.reporting.listing import runs_table, trials_table
 from evosearch.reporting.verdict import (
     cause,
+    caveats,
     describe_score,
     is_winner,
     judge,
@@ -84,9 +85,7 @@ def run_findings(result: Result) -> list[str]:
         findings.append(f"The saved policy, chosen on validation, has test return {saved}.")
     cost = f"{text.count(result.env_steps)} steps in {text.duration(result.seconds)}"
     findings.append(f"Trained on {result.settings.env.name}: {cost}, {result.backend} back end.")
-    if not result.reproducible:
-        findings.append("Not exactly reproducible: the env gave two episodes for one seed.")
-    return findings
+    return findings + caveats(result)
 
 
 def run_commands(record: RunRecord) -> Commands:

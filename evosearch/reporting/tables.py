@@ -47,24 +47,17 @@ def write_csv(columns: Sequence[str], rows: Iterable[Row], file: TextIO) -> None
 def write_tables(result: Result, folder: Path) -> None:
     """`scores.csv` has a row for each repeat, `curves.csv` one for each generation of each."""
     folder.mkdir(parents=True, exist_ok=True)
-    scores = [
-        {
-            "repeat": index,
-            "seed": repeat.seed,
-            "validation_return": repeat.validation_return,
-            "test_return": repeat.test_return,
-            "steps": repeat.steps,
-            "seconds": repeat.seconds,
-            "saved": repeat is result.saved_repeat,
-        }
+    measures = ("seed", "validation_return", "test_return", "steps", "seconds")
+    scores = (
+        {"repeat": index, "saved": repeat is result.saved_repeat, **vars(repeat)}
         for index, repeat in enumerate(result.repeats)
-    ]
+    )
     curves = (
         {"repeat": index, "seed": repeat.seed, **asdict(point)}
         for index, repeat in enumerate(result.repeats)
         for point in repeat.curve
     )
     with (folder / "scores.csv").open("w", newline="", encoding="utf-8") as file:
-        write_csv(list(scores[0]), scores, file)
+        write_csv(["repeat", *measures, "saved"], scores, file)
     with (folder / "curves.csv").open("w", newline="", encoding="utf-8") as file:
         write_csv(["repeat", "seed", *(field.name for field in fields(Point))], curves, file)

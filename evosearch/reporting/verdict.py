@@ -111,7 +111,7 @@ def judge(study: StudyRecord) -> Verdict:
     outcome = FinalTest.read(study.selections[-1])
     winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
     headline = f"Winner: {winner}, test return {describe_score(outcome.winner.test_returns)}."
-    findings = [_against_defaults(outcome), *_caveats(outcome.winner)]
+    findings = [_against_defaults(outcome), *caveats(outcome.winner)]
     if study.provisional:
         headline = f"Provisional. {headline}"
         findings.append("The study has gone on since this selection, so the winner may change.")
@@ -156,22 +156,17 @@ def _against_defaults(outcome: FinalTest) -> str:
     return f"{start} (95% interval {span(gap, '+')}). {meaning}"
 
 
-def _caveats(winner: Result) -> list[str]:
-    if winner.reproducible:
+def caveats(result: Result) -> list[str]:
+    if result.reproducible:
         return []
-    return ["The env gave two different episodes for one seed, so weights will not reproduce."]
+    return ["Not exactly reproducible: the env gave two different episodes for one seed."]
 
 
 def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
     def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[str]:
         test = mean_interval(result.test_returns)
-        return [
-            label,
-            text.score(tuning),
-            text.score(test.mean),
-            span(test),
-            text.short_ref(run.run_id),
-        ]
+        scores = text.score(tuning), text.score(test.mean), span(test)
+        return [label, *scores, text.short_ref(run.run_id)]
 
     selection = outcome.selection
     winner = "winner = baseline" if outcome.defaults_won else "winner"

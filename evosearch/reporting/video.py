@@ -1,6 +1,8 @@
 """A policy's episode as pictures, on a machine with or without a display."""
 
+import io
 import logging
+import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,11 +15,13 @@ import numpy as np
 from gymnasium.spaces import flatten
 from numpy.typing import NDArray
 
-from evosearch.core.seeds import reset_seed
+from evosearch.core.seeds import derive, reset_seed
+from evosearch.envs.description import describe
 from evosearch.envs.making import Env, make_env
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
+from evosearch.results.training import Result
 from evosearch.rollout.gymnasium.actors import make_actor
 from evosearch.settings.run import EnvSettings
 
@@ -26,6 +30,8 @@ Frame = NDArray[np.uint8]
 
 _SUFFIXES = (".mp4", ".gif")
 _OFF_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
+_ANIMATION_STEPS, _ANIMATION_FRAMES, _ANIMATION_SIZE = 400, 100, (420, 280)
+_FPS = 50
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +73,7 @@ def check_path(path: str | Path) -> None:
         raise UserError(f"{path}: a video's name must end in {' or '.join(_SUFFIXES)}.")
 
 
-def write_video(frames: Sequence[Frame], path: str | Path, fps: float = 50) -> None:
+def write_video(frames: Sequence[Frame], path: str | Path, fps: float = _FPS) -> None:
     import imageio.v2 as imageio
 
     check_path(path)
@@ -83,6 +89,28 @@ def write_video(frames: Sequence[Frame], path: str | Path, fps: float = 50) -> N
     with imageio.get_writer(path, fps=fps, macro_block_size=2) as writer:
         for frame in frames:
             writer.append_data(np.pad(frame, padding, mode="edge"))
+
+
+def animate(result: Result) -> bytes | None:
+    """The start of one episode as a small looping WebP, or None where the env does not render."""
+    from PIL import Image
+
+    env, seed = result.settings.env, derive(result.settings.seed, "animation")
+    try:
+        steps = min(describe(env).max_steps, _ANIMATION_STEPS)
+        stride = math.ceil(steps / _ANIMATION_FRAMES)
+        shown = frames(env.replace({"max_episode_steps": steps}), result.policy, seed, stride)
+    except Exception as error:  # A broken renderer must not cost a finished search its report.
+        _log.warning("The report has no animation: %s", error)
+        return None
+    if not shown:
+        return None
+    first, *rest = pictures = [Image.fromarray(frame) for frame in shown]
+    for picture in pictures:
+        picture.thumbnail(_ANIMATION_SIZE, Image.Resampling.BILINEAR)
+    buffer, duration = io.BytesIO(), 1000 * stride // _FPS
+    first.save(buffer, "webp", save_all=True, append_images=rest, duration=duration, method=0)
+    return buffer.getvalue()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.policies.normaliser import Moments, Normaliser
@@ -19,6 +19,11 @@ class Request:
     max_steps: int
     measure: bool = False
     """Whether to collect the moments of the observations that the policies acted on."""
+
+    @classmethod
+    def solo(cls, weights: Floats, seeds: Integers, normaliser: Normaliser, max_steps: int) -> Self:
+        """One policy plays every episode."""
+        return cls(weights[None], seeds * 0, seeds, normaliser, max_steps)
 
 
 @dataclass(frozen=True)

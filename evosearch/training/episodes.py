@@ -82,10 +82,7 @@ class Episodes:
 
     def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:
         """The mean return on the same full-length episodes every time."""
-        seeds = self._validation_seeds
-        outcome = yield Request(
-            weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, self._max_steps
-        )
+        outcome = yield Request.solo(weights, self._validation_seeds, normaliser, self._max_steps)
         steps = int(outcome.lengths.sum())
         self.budget.steps += steps
         self._validation_steps += steps

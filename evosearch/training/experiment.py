@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from evosearch.core.arrays import Doubles, Floats
@@ -18,7 +17,7 @@ from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Point, Progress, Repeat, Result
 from evosearch.rollout.backend import BACKENDS, REFERENCE, choose_backend, worker_count
-from evosearch.rollout.request import Driver, Request
+from evosearch.rollout.request import Driver, Outcome, Request
 from evosearch.settings.run import Settings
 from evosearch.training.batching import RequestBatcher, finish_all
 from evosearch.training.episodes import Playing
@@ -51,7 +50,7 @@ def run(
     cores, trained = worker_count(settings.workers), list[Trained]()
 
     def relay() -> None:
-        """In the caller's thread."""
+        """Progress is made in several threads, and reported in the caller's."""
         while on_progress and not news.empty():
             on_progress(news.get())
 
@@ -132,13 +131,12 @@ class Experiment:
             episodes = settings.test.episodes
             most_steps = episodes * len(trained) * self._env.max_steps
             is_brief = BACKENDS[self.backend].compiled and most_steps <= _STEPS_WORTH_WORKERS
-            workers = 1 if is_brief else worker_count(settings.workers)
-            with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
-                for index, (best, repeat) in enumerate(trained):
-                    returns = _test(
-                        driver, settings, best.weights, best.normaliser, episodes, repeat.seed
-                    )
-                    repeats[index] = replace(repeat, test_return=float(returns.mean()))
+            policies = [(best.weights, best.normaliser, repeat.seed) for best, repeat in trained]
+            outcomes = _test(settings, network, policies, episodes, 1 if is_brief else None)
+            repeats = [
+                replace(repeat, test_return=float(outcome.returns.mean()))
+                for repeat, outcome in zip(repeats, outcomes, strict=True)
+            ]
         best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
         policy = network.save(best.weights, best.normaliser)
         return Result(settings, self.backend, tuple(repeats), policy, self._env.reproducible)
@@ -147,10 +145,7 @@ class Experiment:
 def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
     """The returns of test episodes in real Gymnasium."""
     network = _network(settings)
-    weights, normaliser = network.load(policy)
-    workers = worker_count(settings.workers)
-    with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
-        return _test(driver, settings, weights, normaliser, episodes, seed)
+    return _test(settings, network, [(*network.load(policy), seed)], episodes)[0].returns
 
 
 def _network(settings: Settings) -> Network:
@@ -159,14 +154,18 @@ def _network(settings: Settings) -> Network:
 
 
 def _test(
-    driver: Driver,
     settings: Settings,
-    weights: Floats,
-    normaliser: Normaliser,
+    network: Network,
+    policies: Sequence[tuple[Floats, Normaliser, int]],
     episodes: int,
-    seed: int,
-) -> Doubles:
-    seeds = episode_seeds(seed, EpisodeSet.TEST, episodes)
+    workers: int | None = None,
+) -> list[Outcome]:
+    """Each policy plays the test episodes of the seed that comes with it."""
     max_steps = describe(settings.env).max_steps
-    request = Request(weights[np.newaxis], np.zeros_like(seeds), seeds, normaliser, max_steps)
-    return driver.run([request])[0].returns
+    requests = [
+        Request.solo(weights, episode_seeds(seed, EpisodeSet.TEST, episodes), normaliser, max_steps)
+        for weights, normaliser, seed in policies
+    ]
+    workers = workers or worker_count(settings.workers)
+    with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
+        return driver.run(requests)

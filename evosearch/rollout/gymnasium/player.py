@@ -52,7 +52,7 @@ class Player:
             self._envs.pop().close()
 
     def _play_together(self, chunk: Request) -> Outcome:
-        """The hot loop: what it does for each env's step is kept to a few bytecodes."""
+        """This is the hot loop, so it does as little as it can for each step of an env."""
         count = len(chunk.seeds)
         if self._single_use:
             self.close()
