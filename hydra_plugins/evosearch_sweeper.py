@@ -1,4 +1,4 @@
-"""Hydra's way into evosearch.studies. Every Hydra app imports this file, so it stays light."""
+"""Hydra's way into evosearch.sweeps. Every Hydra app imports this file, so it stays light."""
 
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction

@@ -8,14 +8,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from hydra import version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from evosearch.cli.arguments import COMMANDS
-from evosearch.config.compose import settings_of
-from evosearch.config.loader import Loader, short_errors, to_tree
+from evosearch.config.compose import settings_of, to_tree
+from evosearch.config.errors import short_errors
+from evosearch.config.hydra_internals import Hydra, Loader, get_args_parser
 from evosearch.config.overrides import lines_of, parse
 from evosearch.core.secrets import redact
 from evosearch.errors import UserError

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from evosearch.config.loader import ENV_SOURCES, Loader, to_tree
-from evosearch.config.overrides import GROUPS, parse
-from evosearch.config.sources import USERS
-from evosearch.errors import UserError
+from evosearch.config.errors import short_errors
+from evosearch.config.hydra_internals import USERS, Loader
+from evosearch.config.overrides import GROUPS
+from evosearch.config.precedence import ENV_SOURCES
 from evosearch.settings.keys import changed
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
@@ -35,9 +35,8 @@ class Recipe:
     )
 
     @classmethod
-    def from_hydra(cls, config: DictConfig, overrides: Iterable[str]) -> Self:
-        """`config` is what Hydra gives a sweeper, or its `hydra` node."""
-        hydra = config.get("hydra", config)
+    def from_hydra(cls, hydra: DictConfig, overrides: Iterable[str]) -> Self:
+        """`hydra` is that node of the config that a sweeper is given."""
         sources = hydra.runtime.config_sources
         search_paths = [line for line in hydra.overrides.hydra if "hydra.searchpath=" in line]
         return cls(
@@ -62,21 +61,17 @@ class Recipe:
         choices += [f"{key}=null" for key in ENV_SOURCES if values.get(key)]
         lines = (*self.overrides, *choices)
         if lines not in self._trees:
-            _refuse_sweeps(self.overrides)
             loader = Loader(self.folders, self.stored)
             config = loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
             self._trees[lines] = to_tree(config)
         return changed(self._trees[lines], values)
 
 
-def _refuse_sweeps(lines: Iterable[str]) -> None:
-    """Hydra would advise --multirun, which neither `reproduce` nor the Python functions have."""
-    for override in parse(lines):
-        if override.is_sweep_override():
-            raise UserError(
-                f"{override.input_line} is a sweep, and one run takes one value. "
-                "For a list, write KEY=[A,B]."
-            )
+def to_tree(config: DictConfig) -> dict[str, Any]:
+    """The job's config as plain data, with its interpolations resolved."""
+    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    with short_errors():
+        return cast(dict[str, Any], OmegaConf.to_container(job, resolve=True))
 
 
 def settings_of(tree: Mapping[str, Any]) -> Settings:
