@@ -1,15 +1,18 @@
-"""A digest of code that has no file, such as a notebook's, which is the same in every process."""
+"""A digest of live code and of all that it refers to, which is the same in every process."""
 
 import dis
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
-from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from functools import cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+_ATOMS = {str, int, float, bool, NoneType}
 
 
 def importable(thing: Any) -> bool:
@@ -22,74 +25,99 @@ def importable(thing: Any) -> bool:
 
 
 class Fingerprint:
-    """Follows what code refers to, and stops at what can be imported: `modules` lists those."""
+    """Follows references until `stops_at`. It lists the `modules` and `arrays` that it reached."""
 
     def __init__(self, thing: Any) -> None:
         self.modules: set[str] = set()
+        self.arrays: list[NDArray[Any]] = []
         self._hash = hashlib.sha256()
         self._open: set[int] = set()
+        self._functions: dict[FunctionType, int] = {}
+        self._attributes: list[str] = []
         self._add(thing)
         self.digest = self._hash.hexdigest()
 
+    def stops_at(self, thing: Any) -> bool:
+        """Whether its name stands for this module, class or function."""
+        return isinstance(thing, ModuleType) or importable(thing)
+
+    def surroundings(self, function: FunctionType) -> str:
+        """Whatever else a function depends on, that no reference leads to."""
+        return ""
+
     def _add(self, thing: Any) -> None:
-        if id(thing) in self._open:  # a cycle
-            return
-        self._open.add(id(thing))
-        if isinstance(thing, bytes | str):
-            self._hash.update(thing if isinstance(thing, bytes) else ascii(thing).encode())
-        else:
+        if type(thing) in _ATOMS:
+            self._hash.update(f"{thing!a},".encode())
+        elif isinstance(thing, bytes):
+            self._hash.update(thing)
+        elif id(thing) not in self._open:  # Otherwise it is part of a cycle.
+            self._open.add(id(thing))
             self._hash.update(b"(")
             for part in self._parts(thing):
                 self._add(part)
             self._hash.update(b")")
-        self._open.remove(id(thing))
+            self._open.remove(id(thing))
 
     def _parts(self, thing: Any) -> Iterator[Any]:
-        if isinstance(thing, ModuleType):
+        if isinstance(thing, list | tuple):
+            yield getattr(thing, "_fields", None)
+            yield from thing
+        elif isinstance(thing, ModuleType):
             self.modules.add(thing.__name__)
             yield thing.__name__
-        elif callable(thing) and importable(thing):
+            if not self.stops_at(thing):
+                yield from map(vars(thing).get, self._attributes)
+        elif callable(thing) and self.stops_at(thing):
             self.modules.add(thing.__module__)
-            yield from (thing.__module__, thing.__qualname__)
+            yield from (thing.__module__, getattr(thing, "__qualname__", None) or _text(thing))
+            if isinstance(thing, type):  # Compiled code freezes an enum's values and field names.
+                yield from (repr(getattr(thing, name, "")) for name in ("__members__", "_fields"))
         elif isinstance(thing, FunctionType):
-            yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
-            yield [cell.cell_contents for cell in thing.__closure__ or () if _is_filled(cell)]
-            names = _operands(thing.__code__, "LOAD_GLOBAL", "LOAD_NAME")
-            yield [thing.__globals__.get(name) for name in sorted(names)]
+            yield from self._function_parts(thing)
         elif isinstance(thing, CodeType):
-            self.modules |= _operands(thing, "IMPORT_NAME")
-            yield from (thing.co_code, thing.co_consts, thing.co_names)
+            yield from (thing.co_code, repr(thing.co_names), *thing.co_consts)
         elif isinstance(thing, type):
             yield thing.__bases__
             # Python and its libraries keep caches and line numbers under such names.
             members = vars(thing).items()
-            yield {
-                name: member
-                for name, member in members
-                if isinstance(member, FunctionType) or not name.startswith("__")
-            }
+            yield [m for m in members if isinstance(m[1], FunctionType) or m[0][:2] != "__"]
         else:
             yield from self._value_parts(thing)
 
+    def _function_parts(self, function: FunctionType) -> Iterator[Any]:
+        if function in self._functions:
+            yield self._functions[function]
+            return
+        self._functions[function] = len(self._functions)
+        global_names, imported, names = _operands(function.__code__)
+        self.modules |= imported
+        # In a module that the function reaches, only the names that it uses matter.
+        outer, self._attributes = self._attributes, sorted(names)
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        yield self.surroundings(function)
+        yield from map(function.__globals__.get, sorted(global_names))
+        yield from (cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell))
+        self._attributes = outer
+
     def _value_parts(self, thing: Any) -> Iterator[Any]:
-        if isinstance(thing, partial):
+        if hasattr(thing, "__wrapped__"):  # It is decorated, by Numba or staticmethod for example.
+            yield from (thing.__wrapped__, *sorted(getattr(thing, "targetoptions", {}).items()))
+        elif isinstance(thing, partial):
             yield from (thing.func, thing.args, thing.keywords)
         elif isinstance(thing, MethodType):
             yield from (thing.__func__, thing.__self__)
         elif isinstance(thing, property):
             yield thing.fget
-        elif hasattr(thing, "__wrapped__"):  # decorated, by Numba or staticmethod for example
-            yield thing.__wrapped__
         elif isinstance(thing, Mapping):
             yield from thing.items()
-        elif isinstance(thing, list | tuple):
-            yield from thing
         elif isinstance(thing, set | frozenset):
             yield from sorted(thing, key=repr)
         elif hasattr(thing, "__array__"):
             array = np.asarray(thing.detach() if hasattr(thing, "detach") else thing)
-            yield from (array.shape, array.tolist() if array.dtype == object else array.tobytes())
-        elif is_dataclass(thing) or not importable(type(thing)):
+            self.arrays += [thing] if isinstance(thing, np.ndarray) else []
+            yield f"{array.dtype.descr}{array.shape}"
+            yield array.tolist() if array.dtype == object else array.tobytes()
+        elif is_dataclass(thing) or not self.stops_at(type(thing)):
             yield from (type(thing).__name__, getattr(thing, "__dict__", "") or _text(thing))
             yield type(thing) if type(thing).__module__ != "builtins" else ""
         else:
@@ -105,7 +133,14 @@ def _text(thing: Any) -> str:
     return repr(thing).partition(" at 0x")[0]
 
 
-def _operands(code: CodeType, *operations: str) -> set[str]:
-    names = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
-    inner = (part for part in code.co_consts if isinstance(part, CodeType))
-    return names.union(*(_operands(part, *operations) for part in inner))
+@cache
+def _operands(code: CodeType) -> tuple[set[str], set[str], set[str]]:
+    """The globals, the modules, and all the names that this code and its inner functions use."""
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    loaded = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")}
+    found = loaded, {name for kind, name in steps if kind == "IMPORT_NAME"}, set(code.co_names)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            for names, more in zip(found, _operands(inner), strict=True):
+                names.update(more)
+    return found

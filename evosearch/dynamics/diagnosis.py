@@ -1,7 +1,5 @@
 """Why a task does not compile, in its author's terms."""
 
-# mypy: allow-untyped-calls
-
 import linecache
 import re
 from collections.abc import Mapping
@@ -9,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import types
+from numba import types
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.core.registry import cpu_target
+
+from evosearch.jit.internals import return_type
 
 COMPILE_ERRORS = NumbaError, UnsupportedBytecodeError
 _SCALAR = types.Float | types.Integer | types.Boolean
@@ -28,10 +27,9 @@ def diagnose(error: Exception, calls: Mapping[str, tuple[Any, tuple[Any, ...]]])
     """
     for name, (function, arguments) in calls.items():
         try:
-            call = numba.typeof(function).get_call_type(cpu_target.typing_context, arguments, {})
+            result = return_type(function, arguments)
         except (*COMPILE_ERRORS, TypeError) as cause:
             return f"The task's {name} does not compile. {_gist(cause)}"
-        result = call.return_type
         is_pair = isinstance(result, types.BaseTuple) and len(result) == 2
         if name == "step" and not (is_pair and all(isinstance(part, _SCALAR) for part in result)):
             return f"The task's step must return (reward, terminated), not {result}."

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from weakref import WeakSet
 
 import numba
+from numba.extending import typeof_impl
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,9 +55,8 @@ class Jitted:
     def __reduce__(self) -> tuple[Any, ...]:
         return Jitted, (self.py_func, self.targetoptions)
 
-    @property
-    def _numba_type_(self) -> Any:
-        return self._for_numba._numba_type_
+
+typeof_impl.register(Jitted, lambda function, context: typeof_impl(function._for_numba, context))
 
 
 def jit_with(**options: Any) -> Callable[[Function], Function]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.core import types
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from evosearch.jit.simd import instruction

@@ -1,8 +1,11 @@
 import os
 import subprocess
 import sys
+from collections import namedtuple
+from enum import IntEnum
 from types import ModuleType
 
+import numba
 import numpy as np
 import pytest
 
@@ -60,6 +63,10 @@ def test_processes_share_one_compilation_until_the_task_is_edited(tmp_path):
     assert len(list((tmp_path / "a cache").iterdir())) == 2
 
 
+def abs_of(x):
+    return abs(x)
+
+
 def reading(value):
     constants = ModuleType("constants")
     constants.value = value
@@ -71,6 +78,10 @@ def test_the_hash_sees_every_constant_that_would_be_frozen():
     long, edited = np.zeros(5000), np.zeros(5000)
     edited[2500] = 1
     values = [1, 1.0, np.float32(1), (1,), (1, 2), long, edited, np.sin, np.cos, jit(lambda: 1)]
+    values += [IntEnum("Gear", names) for names in ("LOW HIGH", "HIGH LOW")]
+    values += [namedtuple("Point", fields)(1, 2) for fields in ("x y", "y x")]
+    values += [np.zeros(2, np.int32), np.zeros(2, np.float32), numba.njit(fastmath=True)(abs_of)]
+    values += [numba.njit(abs_of)]
     digests = [fingerprint(reading(value)) for value in values]
     assert len(set(digests)) == len(values)
     assert digests == [fingerprint(reading(value)) for value in values]

@@ -164,7 +164,7 @@ def test_a_notebook_factory_is_flagged_and_every_edit_changes_its_digest(project
 
 
 def test_a_notebooks_fingerprint_is_the_same_in_every_process(project):
-    code = f"{NOTEBOOK}\nfrom evosearch.fingerprint import *\nprint(Fingerprint(make).digest)"
+    code = f"{NOTEBOOK}\nfrom evosearch.core.fingerprint import *\nprint(Fingerprint(make).digest)"
     first, second = (
         subprocess.check_output([sys.executable, "-c", code], env={"PYTHONHASHSEED": seed})
         for seed in "12"

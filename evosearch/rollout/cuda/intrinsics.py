@@ -6,25 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
-from numba.core import cgutils, types
-from numba.np.arrayobj import populate_array
+from numba import types
+from numba.core import cgutils
 
+from evosearch.jit.internals import array_at
 from evosearch.jit.simd import instruction
-
-
-def _array(context: Any, builder: Any, kind: Any, data: Any, shape: tuple[int, ...]) -> Any:
-    array = context.make_array(kind)(context, builder)
-    itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-    strides = [itemsize * length for length in (*shape[1:], 1)]
-    populate_array(
-        array,
-        data=builder.bitcast(data, array.data.type),
-        shape=[context.get_constant(types.intp, length) for length in shape],
-        strides=[context.get_constant(types.intp, stride) for stride in strides],
-        itemsize=itemsize,
-        meminfo=None,
-    )
-    return array._getvalue()
 
 
 def row_reader(dtype: Any, length: int) -> Callable[..., Any]:
@@ -37,7 +23,7 @@ def row_reader(dtype: Any, length: int) -> Callable[..., Any]:
         def write(context: Any, builder: Any, _: Any, values: Any) -> Any:
             matrix = builder.inttoptr(values[0], context.get_data_type(kind.dtype).as_pointer())
             data = builder.gep(matrix, [builder.mul(values[1], values[1].type(length))])
-            return _array(context, builder, kind, data, (length,))
+            return array_at(context, builder, kind, data, (length,))
 
         return kind(types.int64, types.int64), write
 
@@ -63,7 +49,7 @@ def column_maker(dtype: Any, rows: int, offset: int | None = None) -> Callable[.
             else:
                 start = builder.add(values[0], values[0].type(offset))
                 data = builder.inttoptr(start, cell.as_pointer())
-            return _array(context, builder, kind, data, (rows, 1))
+            return array_at(context, builder, kind, data, (rows, 1))
 
         return kind(types.int64), write
 

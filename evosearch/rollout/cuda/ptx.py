@@ -13,16 +13,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import cgutils, codegen, compiler, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba import types
+from numba.core import cgutils
 from numpy.lib.array_utils import byte_bounds
 
 from evosearch.errors import UserError
-from evosearch.jit.cache import arrays_reached, fingerprint, locked_folder
+from evosearch.jit import internals
+from evosearch.jit.cache import Frozen, fingerprint, kept
 from evosearch.jit.functions import Jitted
 from evosearch.rollout.cuda import maths
 
@@ -41,22 +40,16 @@ def argument_types(function: Callable[..., None]) -> tuple[Any, ...]:
 
 def ptx_of(function: Callable[..., None]) -> str:
     """A kernel that takes `(count, *integers)` and calls `function(i, *integers)` for each i."""
-    # What the function calls was optimised for this CPU on its way.
-    host = cpu_target.target_context.codegen().magic_tuple()
-    sources = [Path(module).read_text("utf-8") for module in (__file__, maths.__file__)]
-    digest = fingerprint(function, sources, llvmlite.__version__, host)
-    with locked_folder(digest) as folder:
-        path = folder / "kernel.ptx"
-        if not path.exists():
-            draft = path.with_suffix(".part")
-            draft.write_text(_compile(function))
-            draft.replace(path)
-        return path.read_text()
+    sources = [Path(file).read_bytes() for file in (__file__, internals.__file__, maths.__file__)]
+    digest = fingerprint(function, sources)
+    return kept(digest, lambda: _compile(function).encode()).decode()
 
 
 def _compile(function: Callable[..., None]) -> str:
-    with global_compiler_lock:
-        text = _with_own_copies(_translate(function), arrays_reached(function))
+    with internals.compiler_lock:
+        Jitted.thaw_users()
+        text = internals.unoptimised_ir(function, argument_types(function), _entry)
+        text = _with_own_copies(text, Frozen(function).arrays)
         module = _for_gpu(llvm.parse_assembly(maths.with_calls_for_maths(text)))
         module.link_in(_for_gpu(llvm.parse_assembly(_NO_REFERENCE_COUNTS)))
         _optimise(module)
@@ -72,34 +65,6 @@ def _compile(function: Callable[..., None]) -> str:
                 + ("" if libdevice else " For math.sin and the like, install the cuda extra.")
             )
         return str(_machine().emit_assembly(module))
-
-
-class _Unoptimised(codegen.JITCodeLibrary):
-    """What suits a CPU, such as copying a loop for each branch, would part a warp's threads."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
-    def linked(self) -> str:
-        for library in dict.fromkeys(self._linking_libraries):
-            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
-        return str(self._final_module)
-
-
-def _translate(function: Callable[..., None]) -> str:
-    """LLVM IR for the entry, the function and all that it calls."""
-    context = cpu_target.target_context
-    flags: Any = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
-    flags.error_model = "numpy"
-    library = _Unoptimised(context.codegen(), ENTRY)
-    Jitted.thaw_users()
-    arguments = argument_types(function)
-    result = compiler.compile_extra(
-        cpu_target.typing_context, context, function, arguments, types.void, flags, {}, library
-    )
-    library.add_ir_module(_entry(context, result.fndesc))
-    return library.linked()
 
 
 def _entry(context: Any, described: Any) -> ir.Module:

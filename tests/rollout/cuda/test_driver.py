@@ -81,7 +81,6 @@ def test_landers_land_and_crash_as_on_the_cpu(variant):
     ],
     ids=["linear", "deep float64", "weights in place", "too wide for the stack", "libm and arrays"],
 )
-@pytest.mark.filterwarnings("ignore:.*Cannot cache")  # the CPU's code, with those arrays
 def test_own_tasks_and_any_network_play_as_on_the_cpu(task, hidden, activation):
     mlp = make_mlp(task, hidden, activation)
     request = make_request(task, mlp, 40)
@@ -120,7 +119,6 @@ def test_an_index_out_of_range_names_its_vector():
         CudaDriver(task, mlp).run([make_request(task, mlp, 3)])
 
 
-@pytest.mark.filterwarnings("ignore:.*Cannot cache")
 def test_an_exception_in_a_task_is_reported():
     task = replace(FREE, parameters=(-1,))
     mlp = make_mlp(task, [])

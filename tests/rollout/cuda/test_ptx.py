@@ -1,9 +1,10 @@
 """The code that a real GPU is given. Making it needs no GPU."""
 
 import re
-import shutil
 import subprocess
+import sys
 from dataclasses import replace
+from importlib import metadata
 
 import pytest
 from made_up_tasks import CONTINUOUS, DISCRETE, FREE, make_mlp
@@ -13,10 +14,9 @@ from evosearch.dynamics.lanes import Lanes
 from evosearch.dynamics.registry import builtin_task
 from evosearch.errors import UserError
 from evosearch.rollout.cuda.kernel import build_kernel
-from evosearch.rollout.cuda.maths import find_libdevice
 from evosearch.rollout.cuda.ptx import ptx_of
 
-PTXAS = shutil.which("ptxas") or shutil.which("/usr/local/cuda/bin/ptxas")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's tools are for Linux")
 
 
 def ptx_for(task, hidden=(16,)):
@@ -26,15 +26,15 @@ def ptx_for(task, hidden=(16,)):
 
 def assemble(ptx, folder):
     """What NVIDIA's assembler says of the code, for an H100."""
-    if not PTXAS:
-        pytest.skip("needs ptxas, from the CUDA toolkit")
+    (ptxas,) = (file for file in metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
     (folder / "kernel.ptx").write_text(ptx)
-    command = [PTXAS, "-v", "-arch=sm_90", "kernel.ptx"]
+    command = [ptxas.locate(), "-v", "-arch=sm_90", "kernel.ptx"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr
 
 
+@on_linux
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "Acrobot-v1", "LunarLander-v3"])
 def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
     task = builtin_task(env_id, {})
@@ -47,11 +47,12 @@ def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
     assert "registers" in assemble(ptx, tmp_path)
 
 
+@on_linux
 def test_a_network_too_wide_for_the_stack_compiles(tmp_path):
     assert " 0 bytes stack frame" in assemble(ptx_for(DISCRETE, [1501]), tmp_path)
 
 
-@pytest.mark.skipif(not find_libdevice(), reason="needs libdevice: install the cuda extra")
+@on_linux
 def test_libm_and_long_arrays_are_compiled_in(tmp_path):
     ptx = ptx_for(FREE, [])
     assert ".extern" not in ptx
