@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from evosearch.tracking.artifacts import FORMAT
-from evosearch.tracking.database import replace_prefix
+from evosearch.tracking.internals import replace_prefix
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ARCHIVE = CHECKOUT / f"tests/tracking/formats/{FORMAT}.tar.xz"

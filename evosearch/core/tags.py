@@ -5,6 +5,8 @@ class Tag:
     BACKEND = "evosearch.backend"
     ENV = "evosearch.env"
     FORMAT = "evosearch.format"
+    GRID = "evosearch.grid"
+    """A param of a grid's parent run, as STUDY is of a study's. Params cannot be edited."""
     INIT_SHA256 = "evosearch.init_sha256"
     NAME = "mlflow.runName"
     PARENT = "mlflow.parentRunId"

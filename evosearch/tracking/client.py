@@ -9,23 +9,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
-
-from mlflow import MlflowClient, MlflowException
-from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag, ViewType
-from mlflow.store.entities import PagedList
-from sqlalchemy.exc import SQLAlchemyError
+from typing import Any
 
 from evosearch.core.tags import Tag
-from evosearch.results.records import RunRecord
 from evosearch.tracking import artifacts, fields
 from evosearch.tracking.database import Database
 from evosearch.tracking.errors import RefusedError, StoreError
 from evosearch.tracking.metrics import OBJECTIVE, SCORE
 from evosearch.tracking.outbox import Change
+from evosearch.tracking.switches import our_switches
+
+with our_switches():  # MLflow sets up its telemetry while it is imported.
+    from mlflow import MlflowClient, MlflowException
+    from mlflow.entities import LoggedModelOutput, Metric, Param, Run, RunTag, ViewType
+    from sqlalchemy.exc import SQLAlchemyError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _STATUS = {
     "running": "RUNNING",
@@ -48,12 +47,9 @@ class Client:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """MLflow's own log lines and tracebacks can hold a password, so they are left out."""
-        logger = logging.getLogger("mlflow")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
         try:
-            yield
+            with our_switches():
+                yield
         except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
             cause = fields.as_text(str(error).strip().partition("\n")[0], 400)
             if isinstance(error, MlflowException) and error.error_code in _REFUSALS:
@@ -63,8 +59,6 @@ class Client:
                 f"Cannot use the store at {self._uri}: {cause}\n"
                 f"Check that {fix}, then run the same command again."
             ) from None
-        finally:
-            logger.setLevel(level)
 
     def create_run(self, tags: dict[str, str]) -> str:
         with self.errors():
@@ -141,7 +135,7 @@ class Client:
 
     def find(
         self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool
-    ) -> list[RunRecord]:
+    ) -> list[fields.StoredRun]:
         clauses = [f"tags.`{Tag.ROLE}` != ''", *_clauses("tags", tags), *_clauses("params", params)]
         clauses += [f"attributes.run_id LIKE '{prefix}%'"] if prefix else []
         view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
@@ -152,15 +146,7 @@ class Client:
             # Oldest first, so that runs which start meanwhile cannot shift the pages.
             runs = _pages(partial(search, order_by=["attributes.start_time ASC"]))
         return [
-            fields.make_record(
-                run.info.run_id,
-                run.info.start_time,
-                run.data.params,
-                run.data.metrics,
-                run.data.tags,
-                cache(partial(self._download, run.info.run_id)),
-                run.info.lifecycle_stage == "deleted",
-            )
+            _as_stored(run)
             for run in runs
             if tags.items() <= run.data.tags.items() and params.items() <= run.data.params.items()
         ]
@@ -171,10 +157,17 @@ class Client:
                 return None
             return Path(self.mlflow.download_artifacts(run_id, name, target)).read_bytes()
 
-    def _download(self, run_id: str) -> Path:
+    def artifacts(self, run_id: str) -> Path:
         with self.errors():
             target = tempfile.mkdtemp(dir=_downloads().name)
             return Path(self.mlflow.download_artifacts(run_id, "", target))
+
+
+def _as_stored(run: Run) -> fields.StoredRun:
+    info, data = run.info, run.data
+    return fields.StoredRun(
+        info.run_id, info.start_time, info.lifecycle_stage, data.params, data.metrics, data.tags
+    )
 
 
 def _comes_too_late(change: Change, run: Run) -> bool:
@@ -197,7 +190,7 @@ def _clauses(kind: str, wanted: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _pages(search: Callable[..., PagedList[T]]) -> list[T]:
+def _pages(search: Callable[..., Any]) -> list[Any]:
     page = search()
     items = list(page)
     while page.token:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
@@ -44,26 +44,29 @@ def as_fields(values: Mapping[str, Any]) -> dict[str, str]:
     return {as_key(key): as_text(value) for key, value in values.items()}
 
 
-def make_record(
-    run_id: str,
-    start_time: int,
-    params: dict[str, str],
-    metrics: dict[str, float],
-    tags: dict[str, str],
-    folder: Callable[[], Path],
-    deleted: bool,
-) -> RunRecord:
-    check_format(int(tags[Tag.FORMAT]), f"Run {run_id}")
+class StoredRun(NamedTuple):
+    """A run as MLflow has it."""
+
+    run_id: str
+    start_time: int
+    lifecycle_stage: str
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+
+
+def make_record(run: StoredRun, folder: Callable[[], Path]) -> RunRecord:
+    check_format(int(run.tags[Tag.FORMAT]), f"Run {run.run_id}")
     return RunRecord(
-        run_id=run_id,
-        name=tags[Tag.NAME],
-        env=tags[Tag.ENV],
-        role=cast(Role, tags[Tag.ROLE]),
-        state=cast(State, tags[Tag.STATE]),
-        started=datetime.fromtimestamp(start_time / 1000, UTC).astimezone(),
-        params=params,
-        metrics=metrics,
-        tags=tags,
+        run_id=run.run_id,
+        name=run.tags[Tag.NAME],
+        env=run.tags[Tag.ENV],
+        role=cast(Role, run.tags[Tag.ROLE]),
+        state=cast(State, run.tags[Tag.STATE]),
+        started=datetime.fromtimestamp(run.start_time / 1000, UTC).astimezone(),
+        params=run.params,
+        metrics=run.metrics,
+        tags=run.tags,
         folder=folder,
-        deleted=deleted,
+        deleted=run.lifecycle_stage == "deleted",
     )

@@ -12,13 +12,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import mlflow.pyfunc
 from safetensors.numpy import save_file
 
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.saved import SavedPolicy, Tensors
 from evosearch.policies.spaces import to_json
 from evosearch.tracking import fields, model_loader
+from evosearch.tracking.switches import our_switches
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +57,16 @@ def write_model(policy: SavedPolicy, folder: Path) -> None:
         save_file(tensors, data / model_loader.TENSORS)
         (code / "__init__.py").touch()
         _copy_module(model_loader.__name__, code)
-        mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=f"{code.name}.model_loader",
-            data_path=str(data),
-            code_paths=[str(code)],
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
-        )
+        with our_switches():
+            import mlflow.pyfunc
+
+            mlflow.pyfunc.save_model(
+                str(folder),
+                loader_module=f"{code.name}.model_loader",
+                data_path=str(data),
+                code_paths=[str(code)],
+                pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
+            )
 
 
 def _layers(mlp: Mlp, policy: SavedPolicy) -> Tensors:

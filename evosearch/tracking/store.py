@@ -9,9 +9,9 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote, urlsplit
 
 from evosearch.core.secrets import redact
@@ -47,17 +47,21 @@ class Store:
         self.database = _database(uri, self.folder)
         self.uri = self.database.uri if self.database else uri
         if create:
-            with disk_errors(self.files):
-                self.files.mkdir(parents=True, exist_ok=True)
-        if self.database:
-            try:
+            self.create()
+        elif self.database:
+            with suppress(StoreError):  # A reader finds the files anyway, on a read-only disk too.
                 self.database.relocate()
-            except StoreError:
-                if create:  # A reader finds the artifacts all the same, on a read-only disk too.
-                    raise
-            if create and self.database.revision() is None:
-                _ = self.client
         self._flush()
+
+    def create(self) -> Self:
+        """Makes the store ready for writing, and makes it first if there is none."""
+        with disk_errors(self.files):
+            self.files.mkdir(parents=True, exist_ok=True)
+        if self.database:
+            self.database.relocate()
+            if self.database.revision() is None:
+                _ = self.client
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "client"}
@@ -140,27 +144,14 @@ class Store:
         change = Change(
             _checked(run_id),
             state,
-            tags=fields.as_fields({**tags, **_given({Tag.REASON: reason})}),
-            metrics={fields.as_key(name): float(value) for name, value in metrics.items()},
+            # The params are sent again, in case a kill came right after the run was created.
+            params=fields.as_fields(result.settings.flat() if result else {}),
+            tags=fields.as_fields({**_about(result), **tags, **_given({Tag.REASON: reason})}),
+            metrics=(finals(result) if result else {})
+            | {fields.as_key(name): float(value) for name, value in metrics.items()},
+            curves=curves(result) if result else {},
         )
-        if result is None:
-            self._outbox.post(change)
-            return
-        about = {
-            Tag.BACKEND: result.backend,
-            Tag.WEIGHTS_SHA256: result.policy.sha256,
-            Tag.REPRODUCIBLE: result.reproducible,
-        }
-        change = Change(
-            run_id,
-            state,
-            # Again, in case a kill came right after the run was created.
-            params=fields.as_fields(result.settings.flat()),
-            tags=fields.as_fields(about) | change.tags,
-            metrics=finals(result) | change.metrics,
-            curves=curves(result),
-        )
-        self._outbox.post(change, partial(artifacts.write_result, result))
+        self._outbox.post(change, partial(artifacts.write_result, result) if result else None)
 
     def require_delivered(self, run_id: str) -> None:
         if self._outbox.holds(run_id):
@@ -207,8 +198,7 @@ class Store:
 
     def with_prefix(self, prefix: str, *, deleted: bool = False) -> list[RunRecord]:
         """The runs whose ids start with these hexadecimal digits."""
-        self._flush()
-        return (self.database or self.client).find({}, {}, prefix, deleted)
+        return self._find({}, {}, prefix, deleted)
 
     def find(
         self,
@@ -223,9 +213,18 @@ class Store:
     ) -> list[RunRecord]:
         """Oldest first. `deleted` adds the runs that were deleted in the UI."""
         known = {Tag.ROLE: role, Tag.STUDY: study, Tag.PARENT: parent, Tag.STATE: state}
-        wanted = fields.as_fields({**tags, **_given(known)}), fields.as_fields(params)
+        wanted = fields.as_fields({**tags, **_given(known)})
+        return self._find(wanted, fields.as_fields(params), "", deleted)
+
+    def _find(
+        self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool
+    ) -> list[RunRecord]:
         self._flush()
-        return (self.database or self.client).find(*wanted, "", deleted)
+        source = self.database or self.client
+        return [
+            fields.make_record(run, cache(partial(source.artifacts, run.run_id)))
+            for run in source.find(tags, params, prefix, deleted)
+        ]
 
 
 def _database(uri: str, folder: Path) -> Database | None:
@@ -240,6 +239,16 @@ def _database(uri: str, folder: Path) -> Database | None:
             "Unset it, or give a server's URL or sqlite:///path/to/mlflow.db."
         )
     return None
+
+
+def _about(result: Result | None) -> dict[str, Any]:
+    if result is None:
+        return {}
+    return {
+        Tag.BACKEND: result.backend,
+        Tag.WEIGHTS_SHA256: result.policy.sha256,
+        Tag.REPRODUCIBLE: result.reproducible,
+    }
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from evosearch.core.tags import Tag
 from evosearch.results.records import RunRecord
+from evosearch.tracking.internals import VIEW_TAG
 from evosearch.tracking.metrics import SCORE
 from evosearch.tracking.store import Store
 
@@ -69,9 +70,7 @@ def _chart(params: list[str], metric: str) -> dict[str, Any]:
 
 
 def _save(store: Store, env: str, name: str, view: dict[str, Any]) -> str:
-    experiment = store.client.tag_experiment(
-        env, f"mlflow.sharedViewState.{name}", json.dumps(view)
-    )
+    experiment = store.client.tag_experiment(env, VIEW_TAG.format(name=name), json.dumps(view))
     # Without the workflow type, a new browser opens MLflow's GenAI pages, which show no runs.
     query = f"workflowType=machine_learning&viewStateShareKey={name}"
     return f"/#/experiments/{experiment}/runs?{query}"

@@ -13,7 +13,8 @@ from stored_results import empty_store, log_run, make_result
 
 from evosearch.errors import UserError
 from evosearch.tracking import artifacts
-from evosearch.tracking.store import Store, StoreError
+from evosearch.tracking.errors import StoreError
+from evosearch.tracking.store import Store
 
 
 def snapshot(folder):
@@ -88,7 +89,7 @@ def test_a_finish_cut_short_is_completed_by_the_next_command(store, monkeypatch,
         patch.setattr(store.client.mlflow, call, lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             store.finish(run_id, "complete", result)
-    assert store.database.find({}, "", False)[0].state == "running"
+    assert store.database.find({}, {}, "", False)[0].tags["evosearch.state"] == "running"
 
     record = Store(create=False).get(run_id)
     assert (record.state, record.metrics["validation/return"]) == ("complete", 100)

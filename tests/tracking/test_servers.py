@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager, suppress
 from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import pytest
 from servers import answers, mlflow_server
@@ -19,7 +19,8 @@ from evosearch.cli import reading
 from evosearch.errors import UserError
 from evosearch.runs import refs
 from evosearch.tracking import artifacts, ui
-from evosearch.tracking.store import Store, StoreError
+from evosearch.tracking.errors import StoreError
+from evosearch.tracking.store import Store
 from evosearch.tracking.views import save_views
 
 
@@ -89,6 +90,8 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
                 assert b"CartPole-v1" in response.read()
             with pytest.raises(HTTPError, match="404"):
                 urlopen(f"http://{link.netloc}/ajax-api/3.0/mlflow/assistant/config")
+            with pytest.raises(HTTPError, match="403"):
+                urlopen(Request(f"http://{link.netloc}/", headers={"Host": "other.invalid"}))
             command.kill()
             command.wait()
             assert not answers(link.port)

@@ -1,12 +1,14 @@
 """What the store holds, checked through MLflow's own client."""
 
-import math
+import logging
 import pickle
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from logging.handlers import BufferingHandler
 
 import pytest
 from stored_results import cartpole_settings, log_run, make_result
@@ -124,25 +126,6 @@ def test_odd_keys_long_values_and_quotes_survive(store):
         store.finish("../../x", "failed")
 
 
-def test_reading_sqlite_directly_gives_what_mlflow_gives(store):
-    parent = store.start(cartpole_settings(), "study", AWKWARD, study=AWKWARD)
-    ids = [log_run(store, make_result(i), "trial", parent=parent, study=AWKWARD) for i in range(3)]
-    store.client.mlflow.create_run("1", run_name="not ours")
-    store.client.mlflow.delete_run(ids[0])
-    for tags, prefix, deleted, count in [
-        ({}, "", False, 3),
-        ({}, "", True, 4),
-        ({"evosearch.study": AWKWARD, "evosearch.role": "trial"}, "", False, 2),
-        ({"evosearch.study": "it's"}, "", False, 0),
-        ({}, ids[1][:8], False, 1),
-    ]:
-        direct = store.database.find(tags, prefix, deleted)
-        assert len(direct) == count
-        assert direct == store.client.find(tags, prefix, deleted)
-    store.finish(parent, "complete", metrics={"odd": math.nan})
-    assert math.isnan(store.get(parent).metrics["odd"])
-
-
 def test_find_goes_past_a_thousand_runs(store):
     run_id = store.start(cartpole_settings(), "trial", "trial")
     with closing(sqlite3.connect("mlflow.db")) as connection, connection:
@@ -159,7 +142,7 @@ def test_find_goes_past_a_thousand_runs(store):
                     f"SELECT ?, {columns} FROM {table} WHERE run_uuid = ?",
                     (f"{number:032x}", run_id),
                 )
-    assert len(store.find(role="trial")) == len(store.client.find({}, "", False)) == 1011
+    assert len(store.find(role="trial")) == len(store.client.find({}, {}, "", False)) == 1011
     with pytest.raises(UserError, match="Give more"):
         refs.resolve_in(store, "0000")
 
@@ -244,13 +227,51 @@ def test_reading_creates_nothing(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_reading_imports_nothing_heavy_and_telemetry_is_off_by_then(store):
+def test_reading_imports_nothing_heavy(store):
     run_id = log_run(store, make_result())
     program = (
-        "import os, sys; os.environ.pop('MLFLOW_DISABLE_TELEMETRY')\n"
-        "from evosearch.tracking import refs\n"
-        f"print(refs.resolve('{run_id}').state, os.environ['MLFLOW_DISABLE_TELEMETRY'])\n"
+        "import sys; from evosearch.runs import refs\n"
+        f"print(refs.resolve('{run_id}').state)\n"
         "print({'mlflow', 'torch', 'numba', 'optuna'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert output.split() == ["complete", "true", "set()"]
+    assert output.split() == ["complete", "set()"]
+
+
+HOST = """
+import os
+os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "9"
+os.environ.pop("MLFLOW_DISABLE_TELEMETRY", None)
+os.environ["DO_NOT_TRACK"] = "true"  # Whatever this test finds, nothing is sent.
+def switches():
+    return {name: value for name, value in os.environ.items() if "MLFLOW" in name}
+before = switches()
+
+import sys
+class Spy:
+    def find_spec(self, name, *_):
+        if name == "mlflow.telemetry":
+            print(os.environ.get("MLFLOW_DISABLE_TELEMETRY"))
+sys.meta_path.insert(0, Spy())
+
+from evosearch.tracking.store import Store
+client = Store().client
+with client.errors():
+    print(os.environ["MLFLOW_DISABLE_TELEMETRY"], os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"])
+print(switches() == before)
+"""
+
+
+def test_telemetry_is_off_for_our_calls_and_the_environment_is_left_as_it_was(store):
+    output = subprocess.check_output([sys.executable, "-c", HOST], text=True)
+    assert output.split() == ["true", "true", "9", "True"]
+
+
+def test_mlflow_is_silent_in_our_calls_but_not_in_the_hosts_threads(store, monkeypatch):
+    client, logger, seen = store.client, logging.getLogger("mlflow"), BufferingHandler(9)
+    monkeypatch.setattr(logger, "handlers", [seen])
+    with client.errors(), ThreadPoolExecutor() as host:
+        logger.error("ours")
+        host.submit(logger.error, "theirs")
+    logger.error("later")
+    assert [record.msg for record in seen.buffer] == ["theirs", "later"]
