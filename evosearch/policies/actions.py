@@ -1,8 +1,10 @@
 """From a network's scores to legal actions, whatever the scores hold.
 
 The code is written against `xp`, NumPy or torch, so that rollouts and exported policies share it.
+Compiled kernels share `box_rule`.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -11,9 +13,9 @@ from gymnasium import spaces
 
 from evosearch.policies.spaces import Space
 
-_LARGEST_INTEGER = 2.0**53  # that a float64 holds exactly
-_INFINITE_INTEGER = 2.0**31 - 1  # an integer Box holds its dtype's limit in place of infinity
-_INFINITE_FLOAT = 1e30  # envs often write the largest float32 for "no bound"
+_LARGEST_INTEGER = 2.0**53  # A float64 holds every integer up to this one exactly.
+_INFINITE_INTEGER = 2.0**31 - 1  # An integer Box holds its dtype's limit in place of infinity.
+_INFINITE_FLOAT = 1e30  # Envs often write the largest float32 for "no bound".
 
 
 class Decoder:
@@ -23,8 +25,7 @@ class Decoder:
     def __init__(self, space: Space) -> None:
         assert space.dtype is not None
         assert space.shape is not None
-        self._space, self._dtype, self._shape = space, space.dtype, space.shape
-        self._dtype_name = space.dtype.name
+        self._space, self._dtype, self._shape = space, space.dtype.name, space.shape
         if isinstance(space, spaces.Box):
             self._ranges = box_ranges(space)
 
@@ -33,14 +34,16 @@ class Decoder:
         if isinstance(space, spaces.Discrete):
             actions = scores.argmax(1) + int(space.start)
         elif isinstance(space, spaces.Box):
-            actions = self._within_bounds(scores, xp)
+            rule = box_rule(xp.where, lambda x, low, high: xp.fmin(xp.fmax(x, low), high))
+            actions = rule(scores, *map(xp.asarray, self._ranges))
+            actions = actions if "float" in self._dtype else actions.round()
         elif isinstance(space, spaces.MultiDiscrete):
             ends = np.cumsum(space.nvec).tolist()
             groups = zip([0, *ends], ends, space.start.ravel().tolist(), strict=False)
             actions = xp.stack([scores[:, a:b].argmax(1) + start for a, b, start in groups], 1)
         else:
             actions = scores > 0
-        return xp.asarray(actions, dtype=getattr(xp, self._dtype_name)).reshape(-1, *self._shape)
+        return xp.asarray(actions, dtype=getattr(xp, self._dtype)).reshape(-1, *self._shape)
 
     def for_envs(self, scores: Any) -> Any:
         """A sequence of actions, each of the type that `env.step` expects."""
@@ -51,11 +54,15 @@ class Decoder:
             return (self(scores) if start else scores.argmax(1)).tolist()
         return [np.asarray(action) for action in self(scores)]
 
-    def _within_bounds(self, scores: Any, xp: ModuleType) -> Any:
-        middle, half_range, low, high = map(xp.asarray, self._ranges)
-        actions = middle + half_range * xp.where(xp.isnan(scores), 0, scores)
-        actions = xp.fmin(xp.fmax(actions, low), high)
-        return actions if self._dtype.kind == "f" else actions.round()
+
+def box_rule(where: Callable[..., Any], clip: Callable[..., Any]) -> Callable[..., Any]:
+    """From a score and `box_ranges` to an action, on whatever `where` and `clip` work on."""
+
+    def action(score: Any, middle: Any, half_range: Any, low: Any, high: Any) -> Any:
+        is_number = score == score
+        return clip(where(is_number, middle + half_range * score, middle), low, high)
+
+    return action
 
 
 def box_ranges(space: spaces.Box) -> list[Any]:

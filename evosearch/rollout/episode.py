@@ -7,20 +7,20 @@ from gymnasium.spaces import Discrete
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.dynamics.lanes import LIVE, REWARD, STEPS, TERMINATED, Lanes
-from evosearch.dynamics.maths import ZERO, clip
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import unchecked
 from evosearch.policies.actions import box_ranges
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Moments
+from evosearch.rollout.mlp_kernel import box_action
 from evosearch.rollout.request import Outcome, Request
 
-# Rows of `tallies`, and columns of `results`: then the observations' sums, then their squares'.
+# The rows of `tallies` and columns of `results`. Moments are all the sums, then all the squares.
 RETURN, LENGTH, MOMENTS = range(3)
 
 
 def check_shapes(request: Request, mlp: Mlp) -> None:
-    """The kernels trust these."""
+    """The kernels do not check their indices, so a wrong shape would read other memory."""
     members, normaliser = request.members, request.normaliser
     if (
         request.weights.shape[1:] != (mlp.size,)
@@ -32,7 +32,7 @@ def check_shapes(request: Request, mlp: Mlp) -> None:
 
 def outcome_of(request: Request, results: Doubles) -> Outcome:
     lengths, moments = results[:, LENGTH].astype(np.int64), None
-    if request.measure:  # Summed in the episodes' order, whichever thread played them.
+    if request.measure:  # The sum is in the episodes' order, whichever thread played them.
         total, squares = results[:, MOMENTS:].sum(axis=0).reshape(2, -1)
         moments = Moments(float(lengths.sum()), total, squares)
     return Outcome(results[:, RETURN].copy(), lengths, moments)
@@ -82,8 +82,7 @@ def actor(lanes: Lanes) -> Callable[..., None]:
     def stretch(lane: int, scratch: Vector, neurons: Floats) -> None:
         for i in range(count):
             output = neurons[np.uintp(len(neurons) - count + i), lane]
-            output = ZERO if np.isnan(output) else output
-            action = clip(middle[i] + half_range[i] * output, low[i], high[i])
+            action = box_action(output, middle[i], half_range[i], low[i], high[i])
             scratch[first + i, lane] = np.rint(action) if is_integer else action
 
     return stretch

@@ -9,9 +9,10 @@ import numpy as np
 from numba import types
 
 from evosearch.core.arrays import Floats, Integers
-from evosearch.dynamics.maths import ZERO, Number, tanh
+from evosearch.dynamics.maths import ZERO, Number, clip, tanh
 from evosearch.jit.functions import jit_with, unchecked
 from evosearch.jit.simd import each_lane, fma_rows, load_row, store_row
+from evosearch.policies.actions import box_rule
 
 
 def read_only(dtype: Any, dimensions: int = 1) -> Any:
@@ -20,11 +21,19 @@ def read_only(dtype: Any, dimensions: int = 1) -> Any:
 
 
 @unchecked
+def _where(condition: bool, x: Number, y: Number) -> Number:
+    return x if condition else y
+
+
+box_action = unchecked(box_rule(_where, clip))
+
+
+@unchecked
 def _relu(x: Number) -> Number:
     return ZERO if x < ZERO else x
 
 
-@jit_with(inline="always")  # by Numba, which gives the CPU shorter code than LLVM's inlining
+@jit_with(inline="always")  # Numba's inlining gives the CPU shorter code than LLVM's does.
 def activate(x: Number, relu: bool) -> Number:
     return _relu(x) if relu else tanh(x)
 

@@ -12,13 +12,12 @@ from gymnasium.spaces import Box
 from numba import types
 
 from evosearch.core.arrays import Floats, Integers
-from evosearch.dynamics.maths import ZERO, clip
 from evosearch.jit.cache import compile_cached
 from evosearch.policies.actions import Decoder, box_ranges
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Normaliser
 from evosearch.rollout.gymnasium.actors import Act
-from evosearch.rollout.mlp_kernel import forward_one, read_only
+from evosearch.rollout.mlp_kernel import box_action, forward_one, read_only
 
 
 class MlpActor:
@@ -73,8 +72,7 @@ def _kernel() -> Any:
             for i in range(sizes[-1]):
                 x = neurons[len(neurons) - sizes[-1] + i]
                 if len(ranges):
-                    x = ranges[0, i] + ranges[1, i] * (ZERO if np.isnan(x) else x)
-                    x = clip(x, ranges[2, i], ranges[3, i])
+                    x = box_action(x, ranges[0, i], ranges[1, i], ranges[2, i], ranges[3, i])
                 outputs[row, i] = x
 
     integers, matrix = types.int64[::1], types.float32[:, ::1]
