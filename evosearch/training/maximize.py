@@ -1,8 +1,10 @@
 """The same DE and NES, on a plain function."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,14 @@ from evosearch.config.compose import Recipe
 from evosearch.core.arrays import Doubles, Floats
 from evosearch.core.seeds import generator
 from evosearch.errors import UserError
+from evosearch.policies.normaliser import Normaliser
+from evosearch.results.training import Phase
+from evosearch.rollout.request import Outcome
 from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
-from evosearch.strategies.base import Strategy
-from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
 from evosearch.strategies.shaping import finite
-from evosearch.training.budget import BudgetTracker
+from evosearch.training.episodes import Playing
+from evosearch.training.trainer import Candidate, Lineage, Training
 
 # A function has no episodes to be lucky in, and its optimum need not lie near zero.
 _DEFAULTS = {
@@ -33,6 +37,7 @@ _DEFAULTS = {
     "nes.final_sigma_share": 0.001,
     "nes.final_rate_share": 0.0,
 }
+_ONE_CALL = {"de.episodes": 1, "nes.episodes": 1, "nes.starts": 1, "train.normalise": False}
 _SECTIONS = ("de", "nes", "l2_decay", "switchover", "budget", "seed")
 
 
@@ -66,42 +71,49 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     for group in ("de", "nes"):
         if f"{group}.name" in values:
             values[group] = values.pop(f"{group}.name")
-    return _Climb(f, start, Recipe(values=_DEFAULTS | values).settings()).run()
+    return _Climb(f, start, Recipe(values=_DEFAULTS | values).settings()).optimum()
 
 
-class _Climb:
+class _Climb(Training):
+    """A training whose episodes are calls of `f`. Its scores hold no luck, so none is repeated."""
+
+    observation_size = 0
+
     def __init__(self, f: Callable[[Doubles], float], start: Floats, settings: Settings) -> None:
-        self.f = f
-        self.shape = start.shape
-        self.settings = settings
+        super().__init__(settings.replace(_ONE_CALL), self, 1, settings.seed, None, lambda *_: None)
+        self.f, self.shape = f, start.shape
         self.best, self.value = start.ravel(), -math.inf
-        self.budget = BudgetTracker(settings.budget)
 
-    def run(self) -> Optimum:
-        settings = self.settings
+    def optimum(self) -> Optimum:
         self.score(self.best[np.newaxis])
-        if settings.switchover > 0:
-            population = scatter(self.best, settings.de, generator(settings.seed, "scatter"))
-            explorer = make_explorer(settings.de, population, settings.l2_decay)
-            self.evolve(explorer, settings.switchover)
-        if settings.switchover < 1:
-            refiner = make_refiner(settings.nes, self.best, settings.l2_decay)
-            self.evolve(refiner, 1)
-            self.score(refiner.favourites(1))
+        training = self.run()
+        with suppress(StopIteration):
+            request = next(training)
+            while True:
+                values = self.score(request.weights)
+                request = training.send(Outcome(values, np.zeros(0, np.int64), None))
         if self.value == -math.inf:
             raise UserError("f gave NaN or -inf at every point. Try another x0.")
-        return Optimum(
-            self.best.astype(np.float64).reshape(self.shape), self.value, self.budget.steps
-        )
+        x = self.best.astype(np.float64).reshape(self.shape)
+        return Optimum(x, self.value, self.budget.steps)
 
-    def evolve(self, strategy: Strategy, until: float) -> None:
-        since, progress = self.budget.spent, 0.0
-        while progress < 1:
-            members = strategy.ask(generator(self.settings.seed, self.budget.generations))
-            scores = self.score(members)
-            self.budget.generations += 1
-            progress = self.budget.progress(since, until)
-            strategy.tell(strategy.comparable(scores), progress)
+    def initial_weights(self, seed: int) -> Floats:
+        return self.best
+
+    def _generators(self, phase: Phase) -> Iterator[np.random.Generator]:
+        return (generator(self.seed, number) for number in count(self.budget.generations))
+
+    def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
+        yield from ()
+        return self.best
+
+    def _refine(self, starts: list[Lineage]) -> Playing[None]:
+        yield from super()._refine(starts)
+        self.score(starts[0].strategy.favourites(1))
+
+    def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[None]:
+        self._chosen = Candidate(weights, normaliser, self.value)
+        yield from ()
 
     def score(self, members: Floats) -> Doubles:
         points = members.astype(np.float64).reshape(-1, *self.shape)

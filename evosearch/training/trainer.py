@@ -1,15 +1,16 @@
 """One training: warm-up, DE, the hand-over, a race of NES starts, and NES to the end."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Protocol
 
 import numpy as np
 
 from evosearch.core.arrays import Floats
 from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
-from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.results.training import Phase, Point
 from evosearch.settings.run import Settings
@@ -24,6 +25,14 @@ _HAND_OVER_MEMBERS = 4
 _HAND_OVER_EPISODES = 8
 _RACE_SHARE = 0.5  # of NES's budget
 _MEASURE_EVERY = 4  # generations
+
+
+class Evolvable(Protocol):
+    """All that a training needs to know of a network."""
+
+    observation_size: int
+
+    def initial_weights(self, seed: int) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Training:
     def __init__(
         self,
         settings: Settings,
-        network: Network,
+        network: Evolvable,
         max_steps: int,
         seed: int,
         start: tuple[Floats, Normaliser] | None,
@@ -68,7 +77,7 @@ class Training:
         """Returns the policy with the best validation return."""
         settings = self._settings
         normaliser, moments = yield from self._warm_up()
-        if self._start:  # a candidate too, so that a warm start never ends below where it began
+        if self._start:  # It is a candidate too, so a warm start never ends below where it began.
             yield from self._validate(*self._start)
 
         centres = []
@@ -106,9 +115,9 @@ class Training:
         raw = Normaliser.identity(self._network.observation_size)
         if not self._settings.train.normalise:
             return raw, None
-        shape = (_WARM_UP_EPISODES, self._network.size)
-        noise = generator(self.seed, "warm-up").standard_normal(shape, np.float32)
-        members = self._origin(0) + _WARM_UP_SIGMA * noise
+        origin, rng = self._origin(0), generator(self.seed, "warm-up")
+        noise = rng.standard_normal((_WARM_UP_EPISODES, origin.size), np.float32)
+        members = origin + _WARM_UP_SIGMA * noise
         groups = np.arange(len(members))
         _, moments = yield from self._episodes.score(members, raw, groups, 1, measure=True)
         if moments is None:
@@ -146,10 +155,10 @@ class Training:
         """Whole generations, at least one, until that share of the budget is spent."""
         strategy, budget = lineage.strategy, self.budget
         episodes = (self._settings.de if phase == "de" else self._settings.nes).episodes
-        rng = generator(self.seed, phase, budget.generations)
+        rngs = self._generators(phase)
         since, progress = budget.spent, 0.0
         while progress < 1:
-            members = strategy.ask(rng)
+            members = strategy.ask(next(rngs))
             measure = lineage.moments is not None and budget.generations % _MEASURE_EVERY == 0
             scores, moments = yield from self._episodes.score(
                 members,
@@ -177,6 +186,9 @@ class Training:
                 Point(budget.generations, budget.steps, phase, best, mean, validation)
             )
             self._on_generation(self.curve[-1], min(budget.spent, 1))
+
+    def _generators(self, phase: Phase) -> Iterator[np.random.Generator]:
+        return repeat(generator(self.seed, phase, self.budget.generations))
 
     def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float | None]:
         score = yield from self._episodes.validate(weights, normaliser)
