@@ -4,7 +4,8 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from evosearch.errors import UserError
@@ -17,6 +18,16 @@ def search_working_directory() -> None:
     if "" not in sys.path:
         sys.path.append("")
     importlib.invalidate_caches()
+
+
+@contextmanager
+def import_path_restored() -> Iterator[None]:
+    """For a call from a host program, whose later imports must not see the working directory."""
+    sys.path.append("")  # Each call adds an entry of its own, so calls may overlap.
+    try:
+        yield
+    finally:
+        del sys.path[-1 - sys.path[::-1].index("")]
 
 
 def find(name: str, key: str) -> Any:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from evosearch.errors import UserError
 from evosearch.policies.actions import Decoder
+from evosearch.policies.imports import import_path_restored
 from evosearch.policies.layers import perceptron
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.module import ModuleNetwork
@@ -79,6 +80,7 @@ class Policy(nn.Module):
         return self.scorer((flat - self.mean) * self.scale, memory)  # type: ignore[no-any-return]
 
 
+@import_path_restored()
 def to_module(saved: SavedPolicy) -> Policy:
     """For `policy=module` this imports and calls the `_target_` that the policy names."""
     network = build_network(saved.settings, saved.observation_space, saved.action_space, saved.seed)
