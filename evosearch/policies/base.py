@@ -30,6 +30,10 @@ class Network(ABC):
     @abstractmethod
     def initial_weights(self, seed: int) -> Floats: ...
 
+    def batch_limit(self) -> int:
+        """How many envs may step together. More would push each other out of the CPU's caches."""
+        return 4
+
     def save(self, weights: Floats, normaliser: Normaliser) -> SavedPolicy:
         spaces = self.observation_space, self.action_space
         return SavedPolicy(self.settings, *spaces, np.array(weights, np.float32), normaliser)

@@ -21,6 +21,9 @@ from evosearch.policies.scorer import Scorer, seeded, shaped
 from evosearch.policies.spaces import Space
 from evosearch.settings.run import PolicySettings
 
+_LARGEST_BATCH = 64
+_NUMBERS_IN_A_BATCH = 1 << 21  # Beyond this the arithmetic outweighs the cost of a call.
+
 _log = logging.getLogger(__name__)
 
 
@@ -68,8 +71,12 @@ class ModuleNetwork(Network):
                 tensor.copy_(torch.tensor(self._frozen[name]))
         return scorer
 
-    def batches(self) -> bool:
-        """Whether `vmap` can run a whole population through the module at once."""
+    def batch_limit(self) -> int:
+        """Enough to share out the cost of one call, where `vmap` can run the module."""
+        limit = min(_LARGEST_BATCH, _NUMBERS_IN_A_BATCH // (self.size + self.observation_size))
+        return limit if limit > 1 and self._can_batch() else 1
+
+    def _can_batch(self) -> bool:
         scorer = self.scorer()
         if scorer.stateful:
             _notice(f"{self._name} keeps its own state, so it plays one episode at a time.")
@@ -79,7 +86,7 @@ class ModuleNetwork(Network):
             inputs = torch.randn(2, self.observation_size)
             try:
                 scorer.across_members()(weights, inputs, scorer.initial_memory(2))
-            except Exception as error:  # the same inputs worked without vmap
+            except Exception as error:  # The same inputs worked without vmap.
                 cause = str(error).split(". ")[0]
                 _notice(f"{self._name} plays one episode at a time, which is slower ({cause}).")
                 return False
@@ -90,7 +97,7 @@ class ModuleNetwork(Network):
             if self.settings.name == "gru":
                 return Scorer(Gru(self.observation_size, self.settings.hidden, self.output_size))
             scorer = Scorer(self._call_target(), self.observation_space)
-            self._check_call(scorer)  # which also gives lazy layers their weights
+            self._check_call(scorer)  # The call also gives lazy layers their weights.
         if not scorer.evolving():
             raise UserError(f"{self._name} has no weights with requires_grad, so none can evolve.")
         return scorer

@@ -14,6 +14,6 @@ def build_network(
     """`seed` decides a module's frozen weights and buffers."""
     if policy.name in ("mlp", "linear"):
         return Mlp(policy, observation_space, action_space)
-    from evosearch.policies.module import ModuleNetwork  # imports torch
+    from evosearch.policies.module import ModuleNetwork  # It imports torch.
 
     return ModuleNetwork(policy, observation_space, action_space, seed)

@@ -76,7 +76,7 @@ class Scorer(nn.Module):
 
     def across_members(self) -> Callable[..., tuple[Tensor, Tensor]]:
         """(split weights, inputs, memory) -> (scores, memory), where row i has weights i."""
-        # Torch's own tying visits a layer that is used twice twice, and then fails to restore it.
+        # Shared weights are tied here, because torch fails to restore a layer used twice.
         names = {weight: name for name, weight in self.evolving().items()}
         slots = {
             slot: names[weight]

@@ -1,21 +1,19 @@
 """CMA-ES, from the cmaes library. It sets its own step size and has no weight decay."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats
 from evosearch.settings.algorithms import NESSettings
 from evosearch.strategies.base import Refiner
 
-_LARGEST_FULL_COVARIANCE = 500  # weights; past it, decomposing the matrix outweighs the rollouts
+_LARGEST_FULL_COVARIANCE = 500  # With more weights, decomposing it outweighs the rollouts.
 
 
 class CMAES(Refiner):
     _candidates: Doubles
 
     def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
-        from cmaes import CMA, SepCMA  # loads scipy.stats, which takes a second
+        from cmaes import CMA, SepCMA  # It loads scipy.stats, which takes a second.
 
         super().__init__(settings, centre, l2_decay)
         self._is_full = centre.size <= _LARGEST_FULL_COVARIANCE
@@ -25,20 +23,17 @@ class CMAES(Refiner):
         )
 
     def ask(self, rng: np.random.Generator) -> Floats:
-        self._optimiser.reseed_rng(int(rng.integers(2**32)))
-        count = self.settings.population_size
-        sample = self._full_sampler() if self._is_full else self._optimiser.ask
-        self._candidates = np.array([sample() for _ in range(count)])
+        cma, members = self._optimiser, range(self.settings.population_size)
+        cma.reseed_rng(int(rng.integers(2**32)))
+        if self._is_full:  # These are the samples of `ask`, which multiplies two matrices for each.
+            shape = np.ascontiguousarray(np.multiply(*cma._eigen_decomposition()))
+            samples = [cma.mean + cma._sigma * shape.dot(cma._rng.randn(cma.dim)) for _ in members]
+        else:
+            samples = [cma.ask() for _ in members]
+        self._candidates = np.array(samples)
         return self._candidates.astype(np.float32)
 
     def tell(self, scores: Doubles, progress: float) -> None:
         if np.ptp(scores) > 0:
             self._optimiser.tell(list(zip(self._candidates, -scores, strict=True)))
             self.centre = self._optimiser.mean.astype(np.float32)
-
-    def _full_sampler(self) -> Callable[[], Doubles]:
-        """The library's own samples, without the product of two matrices that it makes for each."""
-        cma = self._optimiser
-        axes, lengths = cma._eigen_decomposition()
-        shape = np.ascontiguousarray(axes * lengths)
-        return lambda: cma.mean + cma._sigma * shape.dot(cma._rng.randn(cma.dim))

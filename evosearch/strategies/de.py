@@ -21,7 +21,7 @@ MUTATIONS: dict[str, Mutation] = {
     "randtobest1bin": lambda x, best, r, f: r(0) + f * (best - r(0) + r(1) - r(2)),
 }
 _MOST_OTHERS = 5
-_EXTREME = 1e300  # a score whose differences can still be summed
+_EXTREME = 1e300  # Differences of scores this large can still be summed.
 
 
 def auto_crossover_probability(weights: int) -> float:
@@ -43,17 +43,16 @@ def distinct_others(rng: np.random.Generator, members: int, count: int) -> Integ
 class DE(Strategy):
     """With `rescore`, parents are scored again beside their children, so luck does not last."""
 
-    scores: Doubles
     children: Floats | None = None
 
     def __init__(self, settings: DESettings, population: Floats, l2_decay: float) -> None:
         self.settings = settings
         self.population = population.astype(np.float32)
         self.l2_decay = l2_decay
-        self._scored = False
+        self.scores: Doubles = np.empty(0)
 
     def ask(self, rng: np.random.Generator) -> Floats:
-        if not self._scored:
+        if not self.scores.size:
             return self.population
         members, size = self.population.shape
         mutants, probability = self.mutate(rng)
@@ -66,8 +65,8 @@ class DE(Strategy):
 
     def tell(self, scores: Doubles, progress: float) -> None:
         members = len(self.population)
-        if not self._scored or self.settings.rescore:
-            self.scores, self._scored = scores[:members], True
+        if self.children is None or self.settings.rescore:
+            self.scores = scores[:members]
         if self.children is not None:
             self.select(self.children, scores[-members:])
 

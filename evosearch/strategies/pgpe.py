@@ -6,7 +6,7 @@ from evosearch.core.arrays import Doubles
 from evosearch.strategies.nes import NES
 
 _SIGMA_RATE = 0.2
-_LARGEST_CHANGE = 0.2  # of a sigma, in one generation
+_LARGEST_CHANGE = 0.2  # No sigma changes by more than this share in one generation.
 
 
 class PGPE(NES):

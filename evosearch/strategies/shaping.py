@@ -26,7 +26,7 @@ def centred_ranks(scores: Doubles) -> Doubles:
 def standardised(scores: Doubles) -> Doubles:
     if np.ptp(scores) == 0:
         return np.zeros_like(scores)
-    scaled = (scores - scores.mean()) / np.ptp(scores)  # squares neither vanish nor overflow
+    scaled = (scores - scores.mean()) / np.ptp(scores)  # Its squares cannot overflow or vanish.
     standard: Doubles = scaled / scaled.std()
     return standard
 

@@ -19,7 +19,6 @@ from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.torch_policy import to_module
-from evosearch.rollout.gymnasium.actors import batch_limit
 from evosearch.rollout.gymnasium.driver import GymnasiumDriver
 from evosearch.rollout.request import Request
 
@@ -109,7 +108,7 @@ def test_the_driver_equals_a_plain_loop_over_fresh_envs(env, policy, values):
     ],
 )
 def test_modules_are_batched_where_torch_can(policy, batched):
-    assert (batch_limit(prepare(settings_for(Sampler, policy))[0]) > 1) == batched
+    assert (prepare(settings_for(Sampler, policy))[0].batch_limit() > 1) == batched
 
 
 @pytest.mark.parametrize(("env", "policy"), [("Pendulum-v1", "mlp"), (TORQUE_ENV, "gru")])

@@ -15,23 +15,12 @@ from evosearch.policies.normaliser import Normaliser
 Act = Callable[[Floats, list[int]], Any]
 """(flat raw observations, which episodes are still live) -> an action for each"""
 
-_MLP_BATCH = 4  # more envs than this push each other out of the processor's caches
-
 
 class Actor(Protocol):
     def playing(self) -> AbstractContextManager[None]: ...
 
     def start(self, weights: Floats, members: Integers, normaliser: Normaliser) -> Act:
         """Begin episodes, of which number `i` has `weights[members[i]]`."""
-
-
-def batch_limit(network: Network) -> int:
-    """How many episodes may advance together: enough to share out the cost of one call."""
-    if isinstance(network, Mlp):
-        return _MLP_BATCH
-    from evosearch.rollout.gymnasium.torch_actor import torch_batch_limit
-
-    return torch_batch_limit(network)
 
 
 def make_actor(network: Network) -> Actor:

@@ -11,7 +11,6 @@ import numpy as np
 
 from evosearch.envs.description import describe
 from evosearch.policies.network import Network
-from evosearch.rollout.gymnasium.actors import batch_limit
 from evosearch.rollout.gymnasium.player import Player
 from evosearch.rollout.gymnasium.workers import Workers
 from evosearch.rollout.request import Outcome, Request
@@ -55,7 +54,7 @@ class GymnasiumDriver:
 
     @cached_property
     def _batch_limit(self) -> int:
-        return 1 if describe(self._env).shares_state else batch_limit(self._network)
+        return 1 if describe(self._env).shares_state else self._network.batch_limit()
 
 
 def _cut(request: Request, limit: int) -> list[Request]:

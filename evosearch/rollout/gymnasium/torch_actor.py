@@ -13,15 +13,6 @@ from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.scorer import exact_inference
 from evosearch.rollout.gymnasium.actors import Act
 
-_LARGEST_BATCH = 64
-_NUMBERS_IN_A_BATCH = 1 << 21  # beyond this the arithmetic outweighs the cost of a call
-
-
-def torch_batch_limit(network: Network) -> int:
-    assert isinstance(network, ModuleNetwork)
-    limit = min(_LARGEST_BATCH, _NUMBERS_IN_A_BATCH // (network.size + network.observation_size))
-    return limit if limit > 1 and network.batches() else 1
-
 
 class TorchActor:
     def __init__(self, network: Network) -> None:
