@@ -12,8 +12,8 @@ from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome
+from evosearch.strategies.catalogue import unused_keys
 from evosearch.training.batching import RequestBatcher
-from evosearch.training.experiment import unused_keys
 from evosearch.training.replay import ReplayLog
 from evosearch.training.trainer import Training
 
