@@ -25,7 +25,16 @@ RUNS = {
     "6 MountainCar": ("experiment=reference_6",),
     "NES alone, as 6": ("experiment=reference_6", "switchover=0"),
 }
-PAIRS = ((1, 0), (2, 1), (3, 2), (5, 3), (4, 3), (4, 5), (6, 7))
+# Each question is answered by the difference between two of RUNS, given by their positions.
+QUESTIONS = {
+    "Does DE do worse with a hidden layer?": (1, 0),
+    "Does a low crossover probability help?": (2, 1),
+    "Does L2 decay help DE?": (3, 2),
+    "Is NES alone better than DE?": (5, 3),
+    "Is DE followed by NES better than DE alone?": (4, 3),
+    "Is DE followed by NES better than NES alone?": (4, 5),
+    "Does DE match NES on a sparse reward?": (6, 7),
+}
 
 
 def train(overrides, seeds):
@@ -76,7 +85,8 @@ def main():
         results = dict(zip(RUNS, trained, strict=True))
 
     print(
-        "| Experiment | Generations | Steps | Best in training, generation 20 | At the end | Test |"
+        "| Experiment | Generations | Steps | Training score, generation 20 "
+        "| Training score, at the end | Test return (95% interval) |"
     )
     print("|---|---|---|---|---|---|")
     for name, repeats in results.items():
@@ -86,14 +96,15 @@ def main():
             f"| {early:.0f} | {fmean(training_returns(repeats)):.0f} "
             f"| {show(mean_interval(test_returns(repeats)))} |"
         )
-    print("\n| Paired difference | Training | Test |\n|---|---|---|")
+    print("\n| Question | Paired difference | Training score | Test return |\n|---|---|---|---|")
     names = list(RUNS)
-    for first, second in ((names[a], names[b]) for a, b in PAIRS):
+    for question, (a, b) in QUESTIONS.items():
+        first, second = names[a], names[b]
         gaps = (
             show(paired_difference(scores(results[first]), scores(results[second])))
             for scores in (training_returns, test_returns)
         )
-        print(f"| {first} minus {second} | {' | '.join(gaps)} |")
+        print(f"| {question} | {first} minus {second} | {' | '.join(gaps)} |")
     draw(results, arguments.figure)
 
 

@@ -1,5 +1,6 @@
 # @package _global_
-# Textbook DE on a linear policy. The other reference experiments are changes to this one.
+# Does textbook DE quickly train a good linear policy?
+# The other reference experiments are changes to this one. docs/results.md has the answers.
 defaults:
   - override /env: lunar_lander
   - override /policy: linear

@@ -1,5 +1,5 @@
 # @package _global_
-# Textbook DE with 16 hidden units.
+# Does textbook DE do worse with a hidden layer of 16 units?
 defaults:
   - reference_1
   - _self_

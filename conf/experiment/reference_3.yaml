@@ -1,5 +1,5 @@
 # @package _global_
-# A low crossover probability, to suit the larger network.
+# Does a low crossover probability help the larger network?
 defaults:
   - reference_2
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# L2 decay.
+# Does L2 decay help DE, and is NES alone (switchover=0) still better?
 defaults:
   - reference_3
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# The hybrid: 50 generations of DE, then 50 of NES.
+# Is 50 generations of DE followed by 50 of NES better than DE alone?
 defaults:
   - reference_4
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Textbook DE on a sparse reward.
+# Can textbook DE cope with a sparse reward?
 defaults:
   - reference_1
   - _self_
