@@ -2,6 +2,7 @@
 
 
 class Tag:
+    ATTEMPT = "evosearch.attempt"
     BACKEND = "evosearch.backend"
     ENV = "evosearch.env"
     FORMAT = "evosearch.format"

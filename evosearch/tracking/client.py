@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -103,11 +102,8 @@ class Client:
                 return
             if run.info.lifecycle_stage == "deleted":
                 self.mlflow.restore_run(run_id)
-            if self._database:
-                # Not through MLflow, which remembers a run's folder even after a move.
-                _copy_files(files, self._database.artifacts(run_id))
-            elif any(files.iterdir()):
-                self.mlflow.log_artifacts(run_id, str(files))
+            if any(files.iterdir()):
+                (self._database or self).write_files(run_id, files)
             listed = run.outputs and run.outputs.model_outputs
             if (files / artifacts.MODEL).is_dir() and not listed:
                 self._list_model(run, files / artifacts.MODEL)
@@ -150,6 +146,10 @@ class Client:
             for run in runs
             if tags.items() <= run.data.tags.items() and params.items() <= run.data.params.items()
         ]
+
+    def write_files(self, run_id: str, folder: Path) -> None:
+        with self.errors():
+            self.mlflow.log_artifacts(run_id, str(folder))
 
     def read_file(self, run_id: str, name: str) -> bytes | None:
         with self.errors(), tempfile.TemporaryDirectory() as target:
@@ -221,13 +221,3 @@ def _metrics(change: Change, run: Run) -> list[Metric]:
         for name, value in finals.items()
         if run.data.metrics.get(name) != value
     ]
-
-
-def _copy_files(source: Path, target: Path) -> None:
-    """Each file appears whole, for those who read while a run is finished again."""
-
-    def copy(origin: str, destination: str) -> None:
-        shutil.copyfile(origin, f"{destination}.part")
-        Path(f"{destination}.part").replace(destination)
-
-    shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)

@@ -1,6 +1,7 @@
 """A store's SQLite file: made, upgraded and moved safely, and read without importing MLflow."""
 
 import logging
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
+from uuid import uuid4
 
 from filelock import FileLock
 
@@ -89,7 +91,7 @@ class Database:
                 log.warning("Upgrading %s for this MLflow. Its backup is %s.", self.path, backup)
                 if revision is not None:
                     _copy(backup, draft.path)
-            upgrade([draft.uri], standalone_mode=False)
+                    upgrade([draft.uri], standalone_mode=False)
             internals.open_and_close(draft.uri, self.files.as_uri())
             _copy(draft.path, self.path)
         if any(self.files.glob("[0-9]*/meta.yaml")):
@@ -111,6 +113,16 @@ class Database:
                 # Experiments that other programs made in the same store hold plain paths.
                 for prefix in (old, url2pathname(urlsplit(old).path)):
                     internals.replace_prefix(connection, prefix, f"{self.files.as_uri()}/")
+
+    def write_files(self, run_id: str, folder: Path) -> None:
+        """Each file appears whole. MLflow's client would remember a run's folder after a move."""
+
+        def copy(source: str, target: str) -> None:
+            shutil.copyfile(source, draft).replace(target)
+
+        draft = self.runs / run_id / f"{uuid4().hex}.part"
+        with disk_errors(self.runs):
+            shutil.copytree(folder, self.artifacts(run_id), copy_function=copy, dirs_exist_ok=True)
 
     def read_file(self, run_id: str, name: str) -> bytes | None:
         path = self.artifacts(run_id) / name

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from evosearch.core.secrets import redact
-from evosearch.errors import UserError
+from evosearch.errors import MachineError, UserError
 
 
-class StoreError(UserError):
+class StoreError(MachineError):
     """The store cannot be used for now. No fault of a run: the same command goes on later."""
 
     def __init__(self, message: str) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote, urlsplit
 
-from evosearch.core.secrets import redact
+from evosearch.core.secrets import redact, redact_files
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
@@ -184,6 +184,13 @@ class Store:
             write_model(policy, model)
             if model.exists():
                 self.attach(run_id, model)
+
+    def write_file(self, run_id: str, name: str, content: bytes) -> None:
+        """Replaces one of a run's artifacts now or never, so an old version cannot arrive late."""
+        with disk_errors("the temporary folder"), tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, name).write_bytes(content)
+            redact_files(Path(scratch))
+            (self.database or self.client).write_files(_checked(run_id), Path(scratch))
 
     def read_file(self, run_id: str, name: str) -> bytes | None:
         """One of a run's artifacts. None if it has no such file."""

@@ -17,6 +17,7 @@ from evosearch.errors import UserError
 from evosearch.runs import refs
 from evosearch.settings.run import PolicySettings
 from evosearch.tracking import artifacts
+from evosearch.tracking.errors import StoreError
 from evosearch.tracking.metrics import MAX_POINTS
 from evosearch.tracking.store import Store
 
@@ -211,6 +212,17 @@ def test_passwords_are_stored_nowhere(store, tmp_path):
     assert (store.get(run_id).folder() / "search.yaml").exists()
     assert artifacts.read_result(store.get(run_id).folder()).policy.sha256 == result.policy.sha256
     assert not [p for p in store.folder.rglob("*") if p.is_file() and b"s3cr" in p.read_bytes()]
+
+
+def test_a_file_is_written_at_once_or_never(store):
+    run_id = store.start(cartpole_settings(), "study", "night")
+    for content in (b"first", b"second"):
+        store.write_file(run_id, "record.json", content)
+    assert store.read_file(run_id, "record.json") == b"second"
+    (store.get(run_id).folder() / "blocked").mkdir()
+    with pytest.raises(StoreError):
+        store.write_file(run_id, "blocked", b"third")
+    store.require_delivered(run_id)
 
 
 def test_a_store_in_use_can_be_sent_to_a_worker(store):
