@@ -22,6 +22,7 @@ from pathlib import Path
 import optuna
 import psutil
 
+from evosearch.cluster.record import SweepRecord
 from evosearch.cluster.storage import open_storage
 from evosearch.runs.studies import read_study
 from evosearch.tracking.store import Store
@@ -108,8 +109,9 @@ def problems(store, study, trials, location=None):
     runs = store.find(study=study.name)
     if location is None:
         (location,) = map(str, store.files.glob(f"studies/{study.name}.*/journal.log"))
-    with contextlib.closing(open_storage(location, study.name, ["maximize"])) as storage:
-        in_optuna = optuna.load_study(study_name=study.name, storage=storage.optuna).trials
+    with contextlib.closing(open_storage(location)) as storage:
+        newest = SweepRecord(storage, study.name).name
+        in_optuna = optuna.load_study(study_name=newest, storage=storage.optuna).trials
     numbers = sorted(int(run.tags["evosearch.trial"]) for run in runs if run.role == "trial")
     checks = {
         "trials were lost or doubled": numbers == list(range(trials)),

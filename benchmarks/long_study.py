@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from evosearch.config.compose import Recipe
+from evosearch.execution.bookkeeper import Bookkeeper
 from evosearch.sweeps.search import run_search
-from evosearch.sweeps.tuning import Tuning
 
 TINY = (
     *("search=hybrid", "env=cartpole", "budget.steps=8000", "search.name=long"),
@@ -25,16 +25,16 @@ TINY = (
 
 def measure(trials):
     """After each trial: the clock, the owner's CPU time, and megabytes of owner and workers."""
-    marks, record, owner = [], Tuning.record, psutil.Process()
+    marks, record, owner = [], Bookkeeper.end, psutil.Process()
 
-    def record_and_mark(tuning, outcome):
-        record(tuning, outcome)
+    def record_and_mark(*arguments, **keywords):
+        record(*arguments, **keywords)
         workers = sum(child.memory_info().rss for child in owner.children())
         marks.append(
             (time.monotonic(), time.process_time(), owner.memory_info().rss / 1e6, workers / 1e6)
         )
 
-    Tuning.record = record_and_mark
+    Bookkeeper.end = record_and_mark
     run_search(Recipe((*TINY, f"search.trials={trials}")))
     return marks
 

@@ -17,9 +17,10 @@ from unittest.mock import patch
 
 from evosearch.config.compose import Recipe
 from evosearch.core.intervals import mean_interval, paired_difference
+from evosearch.execution.bookkeeper import Bookkeeper
 from evosearch.sweeps import driver
 from evosearch.sweeps.search import run_search
-from evosearch.sweeps.tuning import Tuning
+from evosearch.sweeps.trial_queue import TrialQueue
 
 TASKS = ("lunar_lander=800000", "lunar_lander=2000000", "pendulum=1000000", "pendulum=5000000")
 COMMON = ("search=hybrid", "test.episodes=10", "validation.episodes=16")
@@ -28,18 +29,15 @@ RANDOM, EQUAL, HALF = "random, no pruning", "default, equal steps", "default, ha
 
 def search(overrides, steps=float("inf")):
     """Starts no trial once `steps` are spent. The same command goes on from there."""
-    record, spent = Tuning.record, []
+    end, jobs, spent = Bookkeeper.end, TrialQueue.jobs, []
 
-    def count(tuning, outcome):
-        record(tuning, outcome)
-        spent.extend(repeat.steps for repeat in outcome.repeats)
-
-    def within_steps(_, more_trials=1):
-        return not more_trials or sum(spent) < steps
+    def count(bookkeeper, active, state, result=None, *arguments, **keywords):
+        end(bookkeeper, active, state, result, *arguments, **keywords)
+        spent.append(result.env_steps if result else 0)
 
     with (
-        patch.object(Tuning, "record", count),
-        patch.object(driver.Stages, "_has_time", within_steps),
+        patch.object(Bookkeeper, "end", count),
+        patch.object(TrialQueue, "jobs", lambda queue, _: jobs(queue, lambda: sum(spent) < steps)),
         patch.object(driver, "publish"),
         contextlib.redirect_stderr(io.StringIO()),
     ):

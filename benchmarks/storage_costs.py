@@ -3,8 +3,8 @@
 PYTHONPATH=tests/support python benchmarks/storage_costs.py [--trials 200]
 
 One process runs a search of short trials against PostgreSQL and an MLflow server on loopback.
-Turns in the storage come one after another, and one server process has one core, so each cost
-caps the trials that any number of workers can finish in a second.
+Transactions in the storage come one after another, and one server process has one core, so each
+cost caps the trials that any number of workers can finish in a second.
 """
 
 import argparse
@@ -20,8 +20,8 @@ import servers
 
 import evosearch
 from evosearch.cluster import storage
+from evosearch.execution.bookkeeper import Bookkeeper
 from evosearch.sweeps import search
-from evosearch.sweeps.tuning import Tuning
 
 SHORT = "env=cartpole", "budget.steps=40000", "test.episodes=2", "workers=1"
 WARM_UP = 20  # trials: the sampler is random at first, and libraries load
@@ -33,31 +33,31 @@ def cpu_seconds(process):
 
 
 def measure(name, location, trials, mlflow):
-    """Seconds for each trial: in turns, of the server's CPU, and in all."""
-    in_turns, marks, record = [0.0], [], Tuning.record
+    """Seconds for each trial: in transactions, of the server's CPU, and in all."""
+    locked, marks, record = [0.0], [], Bookkeeper.end
 
     def open_timed(*arguments):
         opened = storage.open_storage(*arguments)
-        exclusively = opened.exclusively
+        transaction = opened.transaction
 
         @contextmanager
-        def timed():
+        def timed(study_id):
             started = time.perf_counter()
-            with exclusively():
+            with transaction(study_id):
                 yield
-            in_turns[0] += time.perf_counter() - started
+            locked[0] += time.perf_counter() - started
 
-        opened.exclusively = timed
+        opened.transaction = timed
         return opened
 
-    def record_and_mark(tuning, outcome):
-        record(tuning, outcome)
-        if len(tuning.trials) in (WARM_UP, trials):
-            marks.append((in_turns[0], cpu_seconds(mlflow.process), time.perf_counter()))
+    def record_and_mark(bookkeeper, active, *arguments, **keywords):
+        record(bookkeeper, active, *arguments, **keywords)
+        if active.status.name in (f"trial {WARM_UP - 1}", f"trial {trials - 1}"):
+            marks.append((locked[0], cpu_seconds(mlflow.process), time.perf_counter()))
 
     with (
         patch.object(search, "open_storage", open_timed),
-        patch.object(Tuning, "record", record_and_mark),
+        patch.object(Bookkeeper, "end", record_and_mark),
     ):
         evosearch.search(*SHORT, name=name, trials=trials, storage=location)
     return [(last - first) / (trials - WARM_UP) for first, last in zip(*marks, strict=True)]
@@ -76,7 +76,7 @@ def main():
         os.environ["MLFLOW_TRACKING_URI"] = mlflow.url
         locations = {"journal": "journal.log", "PostgreSQL": database.new_database("optuna")}
         costs = {name: measure(name, place, trials, mlflow) for name, place in locations.items()}
-    print("| Storage | In turns | MLflow server's CPU | A whole short trial |\n|---|---|---|---|")
+    print("| Storage | Transactions | MLflow server's CPU | Whole trial |\n|---|---|---|---|")
     for name, seconds in costs.items():
         print(f"| {name} | {' | '.join(f'{1000 * s:.0f} ms' for s in seconds)} |")
 

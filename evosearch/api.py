@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import lines_of, parse
 from evosearch.errors import UserError
+from evosearch.policies.imports import import_path_restored
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
 from evosearch.results.training import Progress, Result
@@ -86,6 +87,7 @@ class Study:
     record: StudyRecord = field(repr=False)
 
 
+@import_path_restored()
 def train(
     *overrides: str,
     env: Env = None,
@@ -113,6 +115,7 @@ def train(
     return Run(experiment.run(chosen, start=start, on_progress=on_progress))
 
 
+@import_path_restored()
 def search(
     *overrides: str,
     env: Env = None,
@@ -145,6 +148,7 @@ def search(
     return Study(study.name, chosen.trial.params, winner, baseline, study.trials, study)
 
 
+@import_path_restored()
 def load_policy(ref: Folder | Run | Study, *, trust_source: bool = False) -> "Policy":
     """The torch policy of a run id or prefix, a study, an exported folder or a weights file.
 

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import psutil
-from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
 
 from evosearch.core.processes import is_alive
@@ -36,7 +35,7 @@ class Batch(ABC):
     def interrupt(self) -> None:
         """The command was told to stop."""
 
-    def say_goodbye(self) -> None:
+    def close(self) -> None:
         for error in self.errors:
             log.warning("A job ended early: %s", str(error).partition("\n")[0])
 
@@ -44,9 +43,13 @@ class Batch(ABC):
         try:
             returns = launcher.launch([[] for _ in range(jobs)], initial_job_idx=0)
         except BaseException as error:
-            self.errors = [error]
-        else:
-            self.errors = [r._return_value for r in returns if r.status is JobStatus.FAILED]
+            self.errors.append(error)
+            return
+        for returned in returns:
+            try:
+                _ = returned.return_value  # raises what the job raised
+            except BaseException as error:
+                self.errors.append(error)
 
 
 class LocalBatch(Batch):
@@ -64,9 +67,9 @@ class LocalBatch(Batch):
         while any(map(is_alive, jobs)):
             time.sleep(0.01)
 
-    def say_goodbye(self) -> None:
+    def close(self) -> None:
         self._thread.join(_GOODBYE_SECONDS)
-        super().say_goodbye()
+        super().close()
 
 
 class SlurmBatch(Batch):

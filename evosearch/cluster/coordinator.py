@@ -1,10 +1,9 @@
-"""The processes that share a sweep: who is alive, which jobs each holds, and how jobs ended.
+"""The processes that share a sweep: which are alive, and which jobs each one holds.
 
-All of it is notes in the sweep's storage. A member keeps a seat there, and renews its lease by
-changing a heartbeat. The others time its silence on their own clocks, so no two clocks need agree.
+Each is a node with a slot in the sweep's record, and renews its lease by changing a heartbeat
+there. The others time its silence on their own clocks, so no two clocks need to agree.
 """
 
-import hashlib
 import logging
 import shutil
 import socket
@@ -16,278 +15,220 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from filelock import FileLock, Timeout
-
-from evosearch.cluster.storage import Storage
-from evosearch.core.secrets import redact
-from evosearch.results.records import State
+from evosearch.cluster.record import SweepRecord
+from evosearch.results.records import JobStatus
+from evosearch.runs.recovery import is_abandoned, life_lock
 from evosearch.tracking.errors import StoreError
 
 T = TypeVar("T")
+Record = TypeVar("Record", bound=SweepRecord, covariant=True)
 log = logging.getLogger(__name__)
 
 BEATS_PER_LEASE = 4
-_LOOK_SECONDS = 0.2
-_LOOK_SECONDS_PER_MEMBER = 0.05  # so that a large team's looks do not fill the storage's time
+_REFRESH_SECONDS = 0.2
+_REFRESH_SECONDS_PER_NODE = 0.05  # so that many nodes do not keep the storage busy
 
 
 class LeaseLostError(StoreError):
-    """The others took this member for dead, and its jobs are theirs."""
+    """The others took this node for dead, and its jobs are theirs."""
 
 
 @dataclass(frozen=True)
-class Member:
-    token: str
-    host: str
+class Node:
     lease: float
     cores: int
     size: int
     """The trials or points that it wants the sweep to have."""
-    parent: str | None = None
-    """The sweep's MLflow run. A member has a seat once it has this."""
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    host: str = field(default_factory=lambda: socket.gethostname())
+    has_joined: bool = False
     jobs: list[str] = field(default_factory=list)
     selection: dict[str, int] | None = None
-    """The terms of the final selection that it takes part in."""
-
-
-@dataclass(frozen=True)
-class Ending:
-    """How a job ended, for the members that did not run it."""
-
-    job: str
-    state: State
-    scores: tuple[float, ...] = ()
-    reason: str | None = None
+    """The sizes of the final selection that it takes part in."""
 
 
 @dataclass
-class _Watch:
+class _Pulse:
     beat: str | None
     silence: float = 0.0
-    stirred: bool = False
+    has_changed: bool = False
 
 
-class Team:
-    """One member's view. Methods marked "in a turn" belong inside the work given to `turn`."""
+class Coordinator(Generic[Record]):
+    """One node's view. Methods that change anything belong in the work given to `transaction`."""
 
-    def __init__(self, storage: Storage, folder: Path, lease: float, cores: int, size: int) -> None:
-        self.storage = storage
-        self.me = Member(uuid.uuid4().hex, socket.gethostname(), lease, cores, size)
-        self._folder = folder / "members"
-        self._seat: int | None = None
-        self._notes: dict[str, Any] = {}
-        self._seats: list[Member | None] = []
-        self._watches: dict[str, _Watch] = {}
-        self._looked = time.monotonic()
-
-    @property
-    def others(self) -> list[Member]:
-        """Those whose leases held at the last look."""
-        return [m for m in self._seated_others() if self._watches[m.token].silence < m.lease]
+    def __init__(
+        self, record: Record, folder: Path, me: Node, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.record, self.me = record, me
+        self._folder = folder / "nodes"
+        self._clock, self._refreshed = clock, clock()
+        self._slot: int | None = None
+        self._slots: list[Node | None] = []
+        self._pulses: dict[str, _Pulse] = {}
 
     @property
-    def working(self) -> list[Member]:
+    def others(self) -> list[Node]:
+        """Those whose leases held at the last refresh."""
+        return [n for n in self._listed_others() if self._pulses[n.token].silence < n.lease]
+
+    @property
+    def working(self) -> list[Node]:
         """The others that train, which a process that launched jobs does not."""
-        return [member for member in self.others if member.cores]
+        return [node for node in self.others if node.cores]
 
     @property
     def selection(self) -> dict[str, int] | None:
-        return next((m.selection for m in (self.me, *self.others) if m.selection), None)
+        return next((node.selection for node in (self.me, *self.others) if node.selection), None)
 
     @property
     def own_share(self) -> float:
-        """Of the team's cores."""
-        return self.me.cores / sum(member.cores for member in (self.me, *self.others))
+        """Of all the nodes' cores."""
+        return self.me.cores / sum(node.cores for node in (self.me, *self.others))
+
+    def was_seen_alive(self, node: Node) -> bool:
+        return self._pulses[node.token].has_changed
+
+    def is_held(self, name: str) -> bool:
+        return any(name in node.jobs for node in (self.me, *self.others))
+
+    def is_available(self, name: str) -> bool:
+        job = self.record.job(name)
+        return not (job and job.finished) and not self.is_held(name)
 
     @property
-    def storage_id(self) -> str | None:
-        """The same for all who share the storage, whatever they call it."""
-        return self._notes.get("id")
+    def is_refresh_due(self) -> bool:
+        pause = max(_REFRESH_SECONDS, _REFRESH_SECONDS_PER_NODE * len(self._pulses))
+        return self._clock() - self._refreshed >= pause
 
-    def has_stirred(self, member: Member) -> bool:
-        """Whether it has been seen alive, and not just seated."""
-        return self._watches[member.token].stirred
+    def refresh(self) -> None:
+        """Waits for no transaction. Raises LeaseLostError if this node has lost its slot."""
+        self.record.storage.with_retry(self._read)
 
-    def holds(self, job: str) -> bool:
-        return _key(job) in self.me.jobs
-
-    def is_elsewhere(self, job: str) -> bool:
-        return any(_key(job) in member.jobs for member in self.others)
-
-    def is_open(self, job: str) -> bool:
-        return not (self.holds(job) or self.is_elsewhere(job) or self.ending(job))
-
-    def ending(self, job: str) -> Ending | None:
-        note = self._notes.get(f"ending {_key(job)}")
-        return _ending(note) if note and note["round"] == self._notes["round"] else None
-
-    @property
-    def ended_count(self) -> int:
-        return len(self._ending_notes())
-
-    @property
-    def failures(self) -> list[Ending]:
-        return [_ending(note) for note in self._ending_notes() if note["state"] == "failed"]
-
-    def _ending_notes(self) -> list[dict[str, Any]]:
-        notes = (note for key, note in self._notes.items() if key.startswith("ending "))
-        return [note for note in notes if note["round"] == self._notes["round"]]
-
-    @property
-    def is_look_due(self) -> bool:
-        pause = max(_LOOK_SECONDS, _LOOK_SECONDS_PER_MEMBER * len(self._watches))
-        return time.monotonic() - self._looked >= pause
-
-    def look(self) -> None:
-        """Waits for nobody's turn. Raises LeaseLostError if the seat is no longer this member's."""
-        self.storage.patiently(self._read)
-
-    def turn(self, work: Callable[[], T]) -> T:
-        """Does the work while no other member changes anything. It may be done more than once."""
-        before = self.me
+    def transaction(self, work: Callable[[], T]) -> T:
+        """Does the work while no other node changes anything. It may be done more than once."""
+        before, storage = self.me, self.record.storage
 
         def attempt() -> tuple[T, int | None]:
             self.me = before
-            with self.storage.exclusively():
+            with storage.transaction(self.record.study_id):
                 self._read()
-                self._evict()
-                return work(), self._write_seat()
+                self._evict_the_dead()
+                return work(), self._write_own_slot()
 
         try:
-            result, self._seat = self.storage.patiently(attempt)
+            result, self._slot = storage.with_retry(attempt)
         except BaseException:
             self.me = before
             raise
         return result
 
-    def change(self, **changes: Any) -> None:
-        """In a turn."""
+    def update(self, **changes: Any) -> None:
         self.me = replace(self.me, **changes)
 
-    def hold(self, job: str) -> None:
-        """In a turn."""
-        self.change(jobs=[*self.me.jobs, _key(job)])
+    def take(self, new: JobStatus) -> bool:
+        """Gives whether the job was available, and is now this node's."""
+        if is_available := self.is_available(new.name):
+            job = self.record.job(new.name) or new
+            self.record.put(replace(job, state="running", attempts=job.attempts + 1, reason=None))
+            self.update(jobs=[*self.me.jobs, job.name])
+        return is_available
 
-    def release(self, job: str, ending: Ending | None = None) -> None:
-        """In a turn. Without an ending, the job is for anyone to take again."""
-        if ending:
-            note = asdict(ending) | {"job": redact(job), "round": self._notes["round"]}
-            self._note(f"ending {_key(job)}", note)
-        self.change(jobs=[key for key in self.me.jobs if key != _key(job)])
+    def release(self, job: JobStatus) -> None:
+        """Records how the job ended. Unless it has finished, any node may take it again."""
+        self._end_attempt(job)
+        self.update(jobs=[name for name in self.me.jobs if name != job.name])
 
-    def take(self, job: str) -> bool:
-        """Holds the job, unless it is held or has ended."""
+    def release_all(self) -> None:
+        for job in filter(None, map(self.record.job, self.me.jobs)):
+            self.release(replace(job, state="killed"))
 
-        def take() -> bool:
-            if is_open := self.is_open(job):
-                self.hold(job)
-            return is_open
-
-        return self.is_open(job) and self.turn(take)
-
-    def new_round(self) -> None:
-        """In a turn. Forgets the endings, so that a new command judges each job by its run."""
-        self._note("round", uuid.uuid4().hex)
-        if self.storage_id is None:
-            self._note("id", uuid.uuid4().hex)
+    def beat(self) -> None:
+        if (slot := self._slot) is not None:
+            storage, study_id = self.record.storage.optuna, self.record.study_id
+            storage.set_study_system_attr(study_id, f"beat {slot}", uuid.uuid4().hex)
 
     @contextmanager
     def alive(self) -> Iterator[None]:
-        """Beats, and holds a lock by which this machine learns of the member's death at once."""
-        ended = threading.Event()
+        """Beats, and holds a lock by which this machine learns of the node's death at once."""
+        ended, folder = threading.Event(), self._folder / self.me.token
 
-        def beat() -> None:
+        def keep_beating() -> None:
             while not ended.wait(self.me.lease / BEATS_PER_LEASE):
-                if (seat := self._seat) is not None:
-                    with suppress(Exception):  # the main thread meets the same trouble, and says so
-                        self.storage.note(f"beat {seat}", uuid.uuid4().hex)
+                with suppress(Exception):  # the main thread meets the same trouble, and says so
+                    self.beat()
 
-        (self._folder / self.me.token).mkdir(parents=True)
-        threading.Thread(target=beat, daemon=True).start()
+        folder.mkdir(parents=True)
+        threading.Thread(target=keep_beating, daemon=True).start()
         try:
-            with self._life_lock(self.me):
+            with life_lock(folder):
                 yield
         finally:
             ended.set()
-            if self._own_seat() is None:
-                shutil.rmtree(self._folder / self.me.token, ignore_errors=True)
+            if self._own_slot() is None:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _end_attempt(self, job: JobStatus) -> None:
+        recorded = self.record.job(job.name)
+        if not (recorded and recorded.finished):  # by a transaction whose answer was lost
+            self.record.put(replace(job, is_training=False))
 
     def _read(self) -> None:
-        self._notes = notes = dict(self.storage.notes())
-        keys = takewhile(notes.__contains__, (f"seat {seat}" for seat in count()))
-        self._seats = [notes[key] and Member(**notes[key]) for key in keys]
-        if self._seat is not None and self._own_seat() is None:
+        self.record.refresh()
+        attrs = self.record.attrs
+        keys = takewhile(attrs.__contains__, (f"slot {slot}" for slot in count()))
+        self._slots = [attrs[key] and Node(**attrs[key]) for key in keys]
+        if self._slot is not None and self._own_slot() is None:
             raise LeaseLostError(
                 f"This process was silent for over {self.me.lease:g} s, which is search.lease. "
                 "Others have taken over its work, so its results are discarded."
             )
-        now = time.monotonic()
-        gap, self._looked = now - self._looked, now
-        self._watches = {
-            member.token: self._watch(member, notes.get(f"beat {seat}"), gap)
-            for seat, member in enumerate(self._seats)
-            if member and member.token != self.me.token
+        now = self._clock()
+        gap, self._refreshed = now - self._refreshed, now
+        self._pulses = {
+            node.token: self._pulse(node, attrs.get(f"beat {slot}"), gap)
+            for slot, node in enumerate(self._slots)
+            if node and node.token != self.me.token
         }
 
-    def _watch(self, member: Member, beat: str | None, gap: float) -> _Watch:
-        watch = self._watches.get(member.token)
-        if watch is None:
-            watch = _Watch(beat)
-        elif watch.beat != beat:
-            watch = _Watch(beat, stirred=True)
-        else:  # A long gap was our own silence, or the storage's.
-            watch.silence += min(gap, member.lease / BEATS_PER_LEASE)
-        if self._has_died_here(member):
-            watch.silence = member.lease
-        return watch
+    def _pulse(self, node: Node, beat: str | None, gap: float) -> _Pulse:
+        pulse = self._pulses.get(node.token)
+        if pulse is None or pulse.beat != beat:
+            pulse = _Pulse(beat, has_changed=pulse is not None)
+        else:  # A long gap was our own silence, or the storage's, and does not count in full.
+            pulse.silence += min(gap, node.lease / BEATS_PER_LEASE)
+        if node.host == self.me.host and is_abandoned(self._folder / node.token):
+            pulse.silence = node.lease
+        return pulse
 
-    def _has_died_here(self, member: Member) -> bool:
-        if member.host == self.me.host and (self._folder / member.token).is_dir():
-            with suppress(Timeout, FileNotFoundError), self._life_lock(member):
-                return True
-        return False
+    def _listed_others(self) -> Iterator[Node]:
+        return (node for node in self._slots if node and node.token != self.me.token)
 
-    def _life_lock(self, member: Member) -> FileLock:
-        return FileLock(self._folder / member.token / "alive.lock", blocking=False)
+    def _own_slot(self) -> int | None:
+        slots = enumerate(self._slots)
+        return next((slot for slot, node in slots if node and node.token == self.me.token), None)
 
-    def _seated_others(self) -> Iterator[Member]:
-        return (member for member in self._seats if member and member.token != self.me.token)
-
-    def _own_seat(self) -> int | None:
-        seats = enumerate(self._seats)
-        return next((seat for seat, m in seats if m and m.token == self.me.token), None)
-
-    def _evict(self) -> None:
+    def _evict_the_dead(self) -> None:
         alive = self.others
-        for member in [m for m in self._seated_others() if m not in alive]:
-            self._put(self._seats.index(member), None)
-            shutil.rmtree(self._folder / member.token, ignore_errors=True)
-            if member.host != self.me.host:
-                log.warning("The lease of a process on %s has expired.", member.host)
+        for node in [node for node in self._listed_others() if node not in alive]:
+            # Only a job that was really training may have caused the death.
+            for job in filter(None, map(self.record.job, node.jobs)):
+                self._end_attempt(replace(job, state="killed", deaths=job.deaths + job.is_training))
+            self._write_slot(self._slots.index(node), None)
+            shutil.rmtree(self._folder / node.token, ignore_errors=True)
+            if node.host != self.me.host:
+                log.warning("The lease of a process on %s has expired.", node.host)
 
-    def _write_seat(self) -> int | None:
-        seat, mine = self._own_seat(), self.me if self.me.parent else None
-        if seat is None and mine:
-            seat = [*self._seats, None].index(None)
-        if seat is not None and self._seats[seat : seat + 1] != [mine]:
-            self._put(seat, mine)
-        return seat if mine else None
+    def _write_own_slot(self) -> int | None:
+        slot, me = self._own_slot(), self.me if self.me.has_joined else None
+        if slot is None and me:
+            slot = [*self._slots, None].index(None)
+        if slot is not None and self._slots[slot : slot + 1] != [me]:
+            self._write_slot(slot, me)
+        return slot if me else None
 
-    def _put(self, seat: int, member: Member | None) -> None:
-        self._note(f"seat {seat}", member and asdict(member))
-        self._seats[seat : seat + 1] = [member]
-
-    def _note(self, key: str, value: Any) -> None:
-        self.storage.note(key, value)
-        self._notes[key] = value
-
-
-def _ending(note: dict[str, Any]) -> Ending:
-    return Ending(note["job"], note["state"], tuple(note["scores"]), note["reason"])
-
-
-def _key(job: str) -> str:
-    """The same for a job's name as for its tag in MLflow, where passwords are hidden."""
-    return hashlib.sha256(redact(job).encode(errors="backslashreplace")).hexdigest()[:16]
+    def _write_slot(self, slot: int, node: Node | None) -> None:
+        self.record.set(f"slot {slot}", node and asdict(node))
+        self._slots[slot : slot + 1] = [node]

@@ -1,11 +1,16 @@
-"""An Optuna study that processes on any machine change in turn: in a database, or a journal."""
+"""An Optuna study that processes on any machine change one at a time: in a database or a journal.
+
+Optuna has no transactions that span several calls, and without them two machines could both make
+the last trial. So `_Database` lends Optuna's storage a session of its own. No other file uses
+Optuna's internals.
+"""
 
 import mmap
 import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,58 +29,47 @@ _PATIENCE_SECONDS = 30.0  # as for MLflow's server
 _PAUSE_SECONDS = 0.5
 _OPENINGS = 3  # two machines may create a database's tables at the same moment
 _AT_IN_PASSWORD = re.compile(r"://[^/:]*:[^@]*@[^?]*@")
-_FROZEN_TURN = "SET LOCAL idle_in_transaction_session_timeout = '120s'"
+_END_IF_FROZEN = "SET LOCAL idle_in_transaction_session_timeout = '120s'"
 
 
 class Storage(ABC):
-    """Notes are the study's system attributes."""
-
     optuna: BaseStorage
-    study_id: int
 
-    def __init__(self, location: str, name: str, directions: Sequence[Direction]) -> None:
+    def __init__(self, location: str) -> None:
         self.location = location
-        optuna.create_study(
-            storage=self.optuna, study_name=name, directions=directions, load_if_exists=True
-        )
-        self.study_id = self.optuna.get_study_id_from_name(name)
 
-    def notes(self) -> dict[str, Any]:
-        return self.optuna.get_study_system_attrs(self.study_id)
-
-    def note(self, key: str, value: Any) -> None:
-        self.optuna.set_study_system_attr(self.study_id, key, value)
+    def study_id(self, name: str, directions: Sequence[Direction]) -> int:
+        """Creates the study if there is none of this name."""
+        with quiet_optuna():
+            optuna.create_study(
+                storage=self.optuna, study_name=name, directions=directions, load_if_exists=True
+            )
+        return self.optuna.get_study_id_from_name(name)
 
     @abstractmethod
-    def exclusively(self) -> AbstractContextManager[object]:
-        """No other process has its turn meanwhile. The turn ends with its process."""
+    def transaction(self, study_id: int) -> AbstractContextManager[object]:
+        """No other process has one on this study meanwhile. It ends if its process dies."""
 
     @abstractmethod
-    def patiently(self, work: Callable[[], T]) -> T:
+    def with_retry(self, work: Callable[[], T]) -> T:
         """Repeats the work while a server is away, so the work must be safe to repeat."""
 
     @abstractmethod
     def close(self) -> None: ...
 
 
-def open_storage(location: str, name: str, directions: Sequence[Direction]) -> Storage:
+def open_storage(location: str, clock: Callable[[], float] = time.monotonic) -> Storage:
     """`location` is a database URL, or the path of a journal."""
     if _AT_IN_PASSWORD.search(location):  # the driver would quote the rest of it as a host
         raise UserError("search.storage: write an @ in the password as %40.")
-    kind = _Database if "://" in location else _Journal
-    with quiet_optuna():
-        for _ in range(_OPENINGS - 1):
-            with suppress(Exception):
-                return kind(location, name, directions)
-            time.sleep(_PAUSE_SECONDS)
+    for _ in range(_OPENINGS):
         try:
-            return kind(location, name, directions)
+            return _Database(location, clock) if "://" in location else _Journal(location)
         except Exception as error:  # every database driver has errors of its own
             needs_driver = isinstance(error, ImportError) and location.startswith("postgres")
-            fix = " Install evosearch's postgres extra." if needs_driver else ""
-            raise StoreError(
-                f"Cannot open search.storage={location}: {_cause(error)}{fix}"
-            ) from None
+            cause = _cause(error) + (" Install evosearch's postgres extra." if needs_driver else "")
+            time.sleep(_PAUSE_SECONDS)
+    raise StoreError(f"Cannot open search.storage={location}: {cause}")
 
 
 def _cause(error: BaseException) -> str:
@@ -105,18 +99,18 @@ class _WriterLock:
 
 
 class _Journal(Storage):
-    def __init__(self, location: str, name: str, directions: Sequence[Direction]) -> None:
+    def __init__(self, location: str) -> None:
         journal = Path(location).expanduser().absolute()
         journal.parent.mkdir(parents=True, exist_ok=True)
         writer: Any = _WriterLock(journal)
         self.optuna = JournalStorage(JournalFileBackend(str(journal), writer))
-        self._turn = FileLock(f"{journal}.turn", poll_interval=0.005)
-        super().__init__(location, name, directions)
+        self._lock = FileLock(f"{journal}.turn", poll_interval=0.005)
+        super().__init__(location)
 
-    def exclusively(self) -> AbstractContextManager[object]:
-        return self._turn
+    def transaction(self, study_id: int) -> AbstractContextManager[object]:
+        return self._lock
 
-    def patiently(self, work: Callable[[], T]) -> T:
+    def with_retry(self, work: Callable[[], T]) -> T:
         with disk_errors(self.location):
             return work()
 
@@ -125,17 +119,17 @@ class _Journal(Storage):
 
 
 class _Database(Storage):
-    """A turn is one transaction, so one that loses its connection leaves nothing behind."""
+    """A transaction that loses its connection leaves nothing behind."""
 
-    def __init__(self, location: str, name: str, directions: Sequence[Direction]) -> None:
+    def __init__(self, location: str, clock: Callable[[], float]) -> None:
         # A server has few connections to give, so each process keeps one.
         self._database = RDBStorage(location, {"pool_size": 1, "pool_pre_ping": True})
         self.optuna = optuna.storages.get_storage(self._database)
-        self._silent_since: float | None = None
-        super().__init__(location, name, directions)
+        self._clock = clock
+        super().__init__(location)
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
+    def transaction(self, study_id: int) -> Iterator[None]:
         from sqlalchemy import orm, text
 
         sessions = self._database.scoped_session
@@ -143,8 +137,8 @@ class _Database(Storage):
         try:
             with self._database.engine.begin() as connection:
                 if connection.dialect.name == "postgresql":
-                    connection.execute(text(_FROZEN_TURN))
-                connection.execute(lock, {"id": self.study_id})
+                    connection.execute(text(_END_IF_FROZEN))
+                connection.execute(lock, {"id": study_id})
                 sessions.registry.set(orm.Session(connection))
                 yield
         except BaseException:
@@ -154,23 +148,21 @@ class _Database(Storage):
         finally:
             sessions.remove()
 
-    def patiently(self, work: Callable[[], T]) -> T:
+    def with_retry(self, work: Callable[[], T]) -> T:
         from sqlalchemy.exc import SQLAlchemyError
 
+        deadline = None
         while True:
             try:
-                result = work()
+                return work()
             except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-                self._silent_since = self._silent_since or time.monotonic()
-                if time.monotonic() - self._silent_since > _PATIENCE_SECONDS:
+                deadline = deadline or self._clock() + _PATIENCE_SECONDS
+                if self._clock() > deadline:
                     raise StoreError(
                         f"Cannot use search.storage={self.location}: {_cause(error)}\n"
                         "Check that it can be reached, then run the same command again."
                     ) from None
                 time.sleep(_PAUSE_SECONDS)
-            else:
-                self._silent_since = None
-                return result
 
     def close(self) -> None:
         self._database.engine.dispose()

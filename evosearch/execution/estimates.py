@@ -11,11 +11,11 @@ _OVERHEAD_SECONDS = 0.05  # setting up a repeat, and logging it
 _PUBLISHING_SECONDS = 10.0  # the report and the MLflow model
 
 
-class Pace:
+class TimeEstimate:
     def __init__(self, cores: int) -> None:
         self._cores = cores
-        self.processes = 1
-        """In the team. Each finalist, and each of winner and baseline, trains in one of them."""
+        self.nodes = 1
+        """How many share the sweep. All the repeats of a job train on one of them."""
         self._measured: dict[Hashable, float] = {}
         self.test_seconds: float | None = None
 
@@ -39,7 +39,7 @@ class Pace:
     def ending(self, search: SearchSettings) -> float:
         """All that follows the trials."""
         race, final = (
-            math.ceil(math.ceil(jobs / self.processes) * repeats / self._cores) * self._cores
+            math.ceil(math.ceil(jobs / self.nodes) * repeats / self._cores) * self._cores
             for jobs, repeats in (
                 (search.finalists + 1, search.selection_repeats),
                 (2, search.final_repeats),

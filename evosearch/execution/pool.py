@@ -18,7 +18,7 @@ from loky.backend.utils import kill_process_tree
 
 from evosearch.core.processes import ONE_THREAD
 from evosearch.errors import UserError
-from evosearch.execution.worker import Beat, Failure, Message, Order, serve
+from evosearch.execution.worker import Failure, Heartbeat, Message, WorkItem, serve
 from evosearch.provenance.own_code import own_code
 
 Key = TypeVar("Key")
@@ -38,37 +38,37 @@ class _Worker(Generic[Key]):
         theirs.close()
         # At exit Python waits for its children, and a second Ctrl-C can cut `close` short.
         Finalize(self, self.connection.close, exitpriority=0)
-        self.orders: dict[int, Key] = {}
+        self.items: dict[int, Key] = {}
         self._tickets = count()
         self._heard = math.inf  # start-up is not hanging
 
-    def send(self, key: Key, order: bytes) -> None:
-        if not self.orders:
+    def send(self, key: Key, item: bytes) -> None:
+        if not self.items:
             self._heard = math.inf
-        self.orders[ticket := next(self._tickets)] = key
+        self.items[ticket := next(self._tickets)] = key
         with suppress(ConnectionError):  # `receive` will report the death
-            self.connection.send((ticket, order))
+            self.connection.send((ticket, item))
 
     def receive(self, patience: float) -> Iterator[tuple[Key, Message]]:
-        """What has come so far. A death is the answer to every order."""
+        """What has come so far. A death is the answer to every item."""
         death = None
         with suppress(EOFError, OSError):
-            while self.orders and self.connection.poll():
+            while self.items and self.connection.poll():
                 ticket, message = self.connection.recv()
                 self._heard = time.monotonic()
-                if ticket in self.orders:
-                    is_last = not isinstance(message, Beat)
-                    yield self.orders.pop(ticket) if is_last else self.orders[ticket], message
-            if not self.orders or self.process.is_alive():
-                if not self.orders or time.monotonic() - self._heard < patience:
+                if ticket in self.items:
+                    is_last = not isinstance(message, Heartbeat)
+                    yield self.items.pop(ticket) if is_last else self.items[ticket], message
+            if not self.items or self.process.is_alive():
+                if not self.items or time.monotonic() - self._heard < patience:
                     return
                 self.kill()
                 death = Failure(
                     f"It hung: no progress for {patience:g} s, which is search.hang_timeout."
                 )
         self.stop()
-        while self.orders:
-            yield self.orders.popitem()[1], death or _cause_of_death(self.process.exitcode)
+        while self.items:
+            yield self.items.popitem()[1], death or _cause_of_death(self.process.exitcode)
 
     def stop(self) -> None:
         self.connection.close()
@@ -91,9 +91,9 @@ def _cause_of_death(code: int) -> Failure:
 
 
 class Pool(Generic[Key]):
-    """Starts workers as they are needed. A key names an order in the answers to it.
+    """Starts workers as they are needed. A key names an item in the answers to it.
 
-    With a `size` above the number of `processes`, each of them trains several orders together.
+    With a `size` above the number of `processes`, each of them trains several items together.
     """
 
     def __init__(self, size: int, processes: int, patience: float) -> None:
@@ -102,33 +102,33 @@ class Pool(Generic[Key]):
         self._workers: list[_Worker[Key]] = []
 
     @property
-    def has_room(self) -> bool:
-        return sum(len(worker.orders) for worker in self._workers) < self.size
+    def load(self) -> int:
+        return sum(len(worker.items) for worker in self._workers)
 
-    def submit(self, key: Key, order: Order) -> None:
+    def submit(self, key: Key, item: WorkItem) -> None:
         try:
-            payload = cloudpickle.dumps(order)
+            payload = cloudpickle.dumps(item)
         except (TypeError, pickle.PicklingError) as error:
             raise UserError(
                 f"The env or the policy cannot be sent to a worker process ({error}). "
                 "Open files and connections inside the env's factory."
             ) from None
-        self._choose_worker(order).send(key, payload)
+        self._choose_worker(item).send(key, payload)
 
     def messages(self) -> Iterator[tuple[Key, Message]]:
         """Waits a moment at most."""
-        busy = [worker for worker in self._workers if worker.orders]
+        busy = [worker for worker in self._workers if worker.items]
         wait([worker.connection for worker in busy], _TICK_SECONDS)
         for worker in busy:
             yield from worker.receive(self._patience)
 
     def cancel(self, unwanted: Callable[[Key], bool]) -> None:
-        """An order that shares its worker runs on, unheard."""
+        """An item that shares its worker runs on, unheard."""
         for worker in self._workers:
-            if tickets := [ticket for ticket, key in worker.orders.items() if unwanted(key)]:
+            if tickets := [ticket for ticket, key in worker.items.items() if unwanted(key)]:
                 for ticket in tickets:
-                    del worker.orders[ticket]
-                if not worker.orders:
+                    del worker.items[ticket]
+                if not worker.items:
                     worker.kill()
 
     def close(self) -> None:
@@ -138,12 +138,12 @@ class Pool(Generic[Key]):
         while self._workers:
             self._workers.pop().stop()
 
-    def _choose_worker(self, order: Order) -> _Worker[Key]:
-        self._workers = [w for w in self._workers if w.orders or w.process.is_alive()]
-        idlest = min(self._workers, key=lambda worker: len(worker.orders), default=None)
-        if idlest and (not idlest.orders or len(self._workers) >= self._processes):
+    def _choose_worker(self, item: WorkItem) -> _Worker[Key]:
+        self._workers = [w for w in self._workers if w.items or w.process.is_alive()]
+        idlest = min(self._workers, key=lambda worker: len(worker.items), default=None)
+        if idlest and (not idlest.items or len(self._workers) >= self._processes):
             return idlest
-        if edited := own_code(order.settings).edited:
+        if edited := own_code(item.settings).edited:
             raise UserError(
                 f"{min(edited)} was edited while in use, and a new worker would mix the two "
                 "versions. Undo the edit to resume, or start again to use the new code."

@@ -27,15 +27,12 @@ from evosearch.training import experiment
 from evosearch.training.batching import RequestBatcher
 from evosearch.training.episodes import Playing
 
-BEGUN = "begun"
-"""A file among a run's checkpoints, there once a worker has started on it."""
-
 _BEAT_SECONDS = 0.5
 _TIMED_EPISODES = 4
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkItem:
     settings: Settings
     repeat: int
     test: bool
@@ -48,7 +45,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     """The worker is alive. `seconds` is what the whole repeat takes at this pace."""
 
     share: float = 0.0
@@ -70,7 +67,7 @@ class Failure:
     """The process was killed from outside, so trying again may help."""
 
 
-Message = Beat | Done | Failure
+Message = Heartbeat | Done | Failure
 
 
 class _Stopwatch:
@@ -79,14 +76,14 @@ class _Stopwatch:
     def __init__(self, send: Callable[[Message], None]) -> None:
         self._send = send
         self._first: tuple[float, float] | None = None
-        self._last_beat = time.monotonic()
+        self._last_heartbeat = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
         now = time.monotonic()
         self._first = self._first or (now, progress.share)
-        if now - self._last_beat > _BEAT_SECONDS:
-            self._last_beat = now
-            self._send(Beat(progress.share, self.whole(progress.share)))
+        if now - self._last_heartbeat > _BEAT_SECONDS:
+            self._last_heartbeat = now
+            self._send(Heartbeat(progress.share, self.whole(progress.share)))
 
     def whole(self, share: float = 1.0) -> float | None:
         if self._first is None:
@@ -96,37 +93,34 @@ class _Stopwatch:
         return (time.monotonic() - since) / (share - first_share) if share > first_share else None
 
 
-class _Assignment:
-    """An order under way. However it fails, it fails alone."""
+class _ActiveItem:
+    """An item under way. However it fails, it fails alone."""
 
     def __init__(self, connection: Connection, ticket: int) -> None:
         self._connection, self._ticket = connection, ticket
         self._stopwatch = _Stopwatch(self._send)
 
     def begin(self, pickled: bytes, groups: "_Groups") -> None:
-        self._send(Beat())
+        self._send(Heartbeat())
         with self._reporting_failure():
-            self._order = order = pickle.loads(pickled)
-            with suppress(OSError):  # a full disk is no fault of the trial
-                order.checkpoints.mkdir(parents=True, exist_ok=True)
-                (order.checkpoints / BEGUN).touch()
-            making.adopt(order.registration)
+            self._item = item = pickle.loads(pickled)
+            making.adopt(item.registration)
             self._experiment = experiment.Experiment(
-                order.settings, order.start, order.checkpoints, self._stopwatch
+                item.settings, item.start, item.checkpoints, self._stopwatch
             )
-            if (kind := _kind(order.settings)) not in groups:
+            if (kind := _kind(item.settings)) not in groups:
                 groups[kind] = RequestBatcher(self._experiment.open_driver())
             groups[kind].add(self, self._training())
 
     def end(self, trained: experiment.Trained) -> None:
         with self._reporting_failure():
-            result = self._experiment.result([trained], test=self._order.test)
+            result = self._experiment.result([trained], test=self._item.test)
             seconds = self._stopwatch.whole() or result.seconds
-            self._send(Done(result, seconds, _time_test(result) if self._order.time_test else None))
+            self._send(Done(result, seconds, _time_test(result) if self._item.time_test else None))
 
     def _training(self) -> Playing[experiment.Trained | None]:
         with self._reporting_failure():
-            return (yield from self._experiment.training(self._order.repeat))
+            return (yield from self._experiment.training(self._item.repeat))
         return None
 
     @contextmanager
@@ -142,20 +136,20 @@ class _Assignment:
         self._connection.send_bytes(cloudpickle.dumps((self._ticket, message)))
 
 
-_Groups = dict[str, RequestBatcher[_Assignment, experiment.Trained | None]]
+_Groups = dict[str, RequestBatcher[_ActiveItem, experiment.Trained | None]]
 
 
 def _kind(settings: Settings) -> str:
-    """The same for orders that one driver can serve."""
+    """The same for items that one driver can serve."""
     shared = ("env.", "policy.", "backend")
     return repr([item for item in settings.flat().items() if item[0].startswith(shared)])
 
 
 def serve(connection: Connection, parent_pid: int) -> None:
-    """Takes (ticket, pickled order) and answers (ticket, message)."""
+    """Takes (ticket, pickled item) and answers (ticket, message)."""
     become_worker(parent_pid)
     faulthandler.enable()
-    search_working_directory()  # an order may hold objects of the user's modules
+    search_working_directory()  # an item may hold objects of the user's modules
     logging.getLogger("evosearch.envs.description").disabled = True  # the parent gave these notices
     inbox = _inbox(connection)
     groups: _Groups = {}
@@ -164,14 +158,14 @@ def serve(connection: Connection, parent_pid: int) -> None:
             while not (groups and inbox.empty()):
                 if (letter := inbox.get()) is None:
                     return
-                _Assignment(connection, letter[0]).begin(letter[1], groups)
+                _ActiveItem(connection, letter[0]).begin(letter[1], groups)
             for kind, group in list(groups.items()):
                 ended = group.step()
                 if not group:
                     groups.pop(kind).close()
-                for assignment, trained in ended.items():
+                for active, trained in ended.items():
                     if trained:
-                        assignment.end(trained)
+                        active.end(trained)
 
 
 def _inbox(connection: Connection) -> SimpleQueue[tuple[int, bytes] | None]:

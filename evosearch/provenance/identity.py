@@ -1,4 +1,4 @@
-"""What decides whether two commands are the same sweep."""
+"""What decides whether two commands are the same, so that one may go on from the other."""
 
 import hashlib
 import json
@@ -32,5 +32,5 @@ def require_same(identity: dict[str, Any], settings: Settings, start: SavedPolic
             )
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+def digest(value: Any, length: int = 8) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]

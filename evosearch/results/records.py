@@ -1,6 +1,6 @@
 """What the store says about runs and studies, as plain data for reports and scripts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +12,33 @@ from evosearch.settings.search import SearchSettings
 
 Role = Literal["run", "grid", "study", "trial", "finalist", "winner", "baseline"]
 State = Literal["running", "complete", "pruned", "failed", "killed"]
+FINISHED: tuple[State, ...] = ("complete", "pruned", "failed")
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """A sweep's record of one job. A job trains one config, and is shown as one MLflow run."""
+
+    name: str
+    """Unique within the sweep."""
+    role: Role
+    tags: dict[str, str] = field(default_factory=dict)
+    state: State = "killed"
+    """A job that waits for its first start is in the same state as one that was interrupted."""
+    run_id: str | None = None
+    scores: Sequence[float] = ()
+    """The search's objective, for each repeat that finished."""
+    steps_to_threshold: float | None = None
+    reason: str | None = None
+    attempts: int = 0
+    is_training: bool = False
+    """Whether the present attempt has reached a worker."""
+    deaths: int = 0
+    """How often a process died while it trained this job."""
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from evosearch.reporting.report import write_report, write_run_report
 from evosearch.reporting.tables import write_tables
 from evosearch.results.records import RunRecord
 from evosearch.runs import refs
+from evosearch.runs.studies import find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
@@ -45,11 +46,9 @@ def export(ref: str | Path, folder: str | Path) -> RunRecord:
 def _write_report(record: RunRecord, path: Path) -> None:
     """A study's newest winner takes the study's report with it."""
     if record.role == "winner" and record.study is not None:
-        from evosearch.runs.studies import read_study  # Imports Optuna.
-
         store = Store(create=False)
-        if store.find(role="study", study=record.study):  # It may have been deleted in the UI.
-            study = read_study(store, record.study)
+        if parent := find_study(store, record.study):  # It may have been deleted in the UI.
+            study = study_of(store, parent)
             if study.selections and study.selections[-1].winner.run_id == record.run_id:
                 write_report(study, path)
                 return

@@ -10,6 +10,7 @@ from pathlib import Path
 from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.results.records import RunRecord
+from evosearch.runs.studies import find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 
@@ -25,8 +26,8 @@ def resolve(ref: str | Path) -> RunRecord:
 
 def lookup(store: Store, ref: str) -> RunRecord:
     """The run with this id or prefix of one, or the parent run of the study of this name."""
-    if studies := store.find(role="study", study=ref):
-        return studies[-1]
+    if study := find_study(store, ref):
+        return study
     matches = store.with_prefix(ref.lower()) if re.fullmatch("[0-9a-fA-F]+", ref) else []
     if len(matches) == 1:
         return matches[0]
@@ -48,8 +49,8 @@ def resolve_in(store: Store, ref: str) -> RunRecord:
     record = lookup(store, ref)
     if record.role != "study":
         return record
-    if winners := store.find(role="winner", study=record.study, state="complete"):
-        return winners[-1]
+    if selections := study_of(store, record).selections:
+        return selections[-1].winner
     raise UserError(
         f"The study {record.study!r} has no winner yet. Run its command again to finish it, "
         "or give the id of one of the trials that `evosearch list STUDY` shows."

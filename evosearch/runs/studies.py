@@ -1,36 +1,82 @@
-"""A study as reports and scripts see it. MLflow alone is read, so no storage password is needed."""
+"""A study as reports and scripts see it.
+
+A search leaves a copy of its record with its parent run, so readers need no access to its storage.
+That copy says who won. Tags, which anyone can edit, only tell of trials that are newer than it.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
-from evosearch.results.records import RunRecord, Selection, StudyRecord, TrialRecord
+from evosearch.results.records import (
+    FINISHED,
+    JobStatus,
+    RunRecord,
+    Selection,
+    State,
+    StudyRecord,
+    TrialRecord,
+)
 from evosearch.settings.search import SearchSettings
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
-from evosearch.tuning.trials import DEFAULTS, FINISHED, Trial, pareto_front, ranked
+from evosearch.tuning.trials import DEFAULTS, Trial, pareto_front, ranked
 
 STUDY_FILE = "study.json"
+_RECORD_FILE = "record.json"
+
+
+@dataclass(frozen=True)
+class RecordCopy:
+    record_id: str
+    identity: dict[str, Any]
+    state: State
+    jobs: Sequence[JobStatus]
+
+    def write(self, store: Store, parent_id: str) -> None:
+        content = json.dumps({"format": artifacts.FORMAT, **asdict(self)})
+        store.write_file(parent_id, _RECORD_FILE, content.encode())
+
+    @classmethod
+    def read(cls, store: Store, parent_id: str) -> "RecordCopy | None":
+        """None for a study of evosearch 0.1, which has only its tags."""
+        if (text := store.read_file(parent_id, _RECORD_FILE)) is None:
+            return None
+        content = json.loads(text)
+        artifacts.check_format(content.pop("format"), f"Study {parent_id}")
+        return cls(**content | {"jobs": [JobStatus(**job) for job in content["jobs"]]})
+
+
+def find_study(store: Store, name: str) -> RunRecord | None:
+    """The parent run of the newest study of this name."""
+    parents = store.find(params={Tag.STUDY: name}) or store.find(role="study", study=name)
+    return parents[-1] if parents else None
 
 
 def read_study(store: Store, name: str) -> StudyRecord:
-    runs = store.find(study=name)
-    parent = next((run for run in reversed(runs) if run.role == "study"), None)
-    if parent is None:
+    if (parent := find_study(store, name)) is None:
         raise UserError(f"There is no study '{name}' here. `evosearch list` shows them all.")
+    return study_of(store, parent)
+
+
+def study_of(store: Store, parent: RunRecord) -> StudyRecord:
     folder = parent.folder()
     if not (folder / STUDY_FILE).exists():
-        raise UserError(f"Study '{name}' has not begun. Run its command again.")
+        raise UserError(f"Study '{parent.study}' has no winner yet. Run its command again.")
     search = SearchSettings.model_validate_json((folder / STUDY_FILE).read_bytes())
-    children = [run for run in runs if run.parent == parent.run_id]
-    trials = _trial_records([run for run in children if run.role == "trial"])
-    selections = _selections(children, trials)
+    copy = RecordCopy.read(store, parent.run_id)
+    jobs = read_jobs(store, parent, copy)
+    trials = _trial_records([(job, run) for job, run in jobs if job.role == "trial"])
+    selections = tuple(_selections([run for _, run in jobs], trials))
     seen = int(selections[-1].winner.tags[Tag.SELECTION]) if selections else -1
     return StudyRecord(
-        name=name,
-        run=parent,
+        name=str(parent.study),
+        run=replace(parent, state=copy.state) if copy else parent,
         settings=artifacts.read_settings(folder),
         search=search,
         trials=trials,
@@ -40,23 +86,50 @@ def read_study(store: Store, name: str) -> StudyRecord:
     )
 
 
-def trial_of(run: RunRecord) -> Trial:
-    """With the mean standing in for the scores seed by seed."""
-    score = run.metrics.get("objective")
-    return Trial(
-        int(run.tags[Tag.TRIAL]),
-        json.loads(run.tags[Tag.PARAMS]),
-        run.tags.get(Tag.REFERENCE),
-        run.state,
-        () if score is None else (score,),
-        run.metrics.get("steps_to_threshold"),
-    )
+def read_jobs(
+    store: Store, parent: RunRecord, copy: RecordCopy | None
+) -> list[tuple[JobStatus, RunRecord]]:
+    """Each job of the study that has a run, oldest first."""
+    runs = {run.run_id: run for run in store.find(parent=parent.run_id, deleted=True)}
+    recorded = {job.name: job for job in copy.jobs if job.run_id} if copy else {}
+    settled = {job.run_id for job in recorded.values() if job.finished}
+    tagged = {}
+    # Of two runs for one job, the one that counts comes last.
+    for run in sorted(runs.values(), key=lambda run: (run.state in FINISHED, not run.deleted)):
+        if run.run_id not in settled and (copy is None or run.role == "trial"):
+            with suppress(KeyError, ValueError):
+                job = _tagged_job(run)
+                tagged[job.name] = job
+    jobs = recorded | tagged | {name: job for name, job in recorded.items() if job.finished}
+    shown = [
+        (job, _as_recorded(runs.get(run_id) or store.get(run_id), job, parent))
+        for job in jobs.values()
+        if (run_id := job.run_id)
+    ]
+    return sorted(shown, key=lambda pair: pair[1].started)
 
 
-def _trial_records(runs: Sequence[RunRecord]) -> tuple[TrialRecord, ...]:
-    finished_last = sorted(runs, key=lambda run: run.state in FINISHED)
-    by_number = {int(run.tags[Tag.TRIAL]): run for run in finished_last}
-    trials = [trial_of(run) for run in by_number.values()]
+def _tagged_job(run: RunRecord) -> JobStatus:
+    """The mean stands in for the scores seed by seed. Raises an error if the tags make no sense."""
+    keys = Tag.TRIAL, Tag.PARAMS, Tag.REFERENCE, Tag.SELECTION
+    tags = {key: run.tags[key] for key in keys if key in run.tags}
+    scores = [run.metrics["objective"]] if "objective" in run.metrics else []
+    outcome = run.state, run.run_id, scores, run.metrics.get("steps_to_threshold"), run.reason
+    job = JobStatus(run.tags[Tag.JOB], run.role, tags, *outcome, attempts=1)
+    if job.role == "trial":
+        return replace(job, name=Trial.of(job).job.name)
+    return replace(job, tags={key: str(int(tags[key])) for key in (Tag.TRIAL, Tag.SELECTION)})
+
+
+def _as_recorded(run: RunRecord, job: JobStatus, parent: RunRecord) -> RunRecord:
+    tags = run.tags | job.tags | {Tag.PARENT: parent.run_id, Tag.STUDY: str(parent.study)}
+    tags |= {Tag.REASON: job.reason} if job.reason else {}
+    return replace(run, role=job.role, state=job.state, tags=tags)
+
+
+def _trial_records(jobs: Sequence[tuple[JobStatus, RunRecord]]) -> tuple[TrialRecord, ...]:
+    trials = [Trial.of(job) for job, _ in jobs]
+    runs = {trial.number: run for trial, (_, run) in zip(trials, jobs, strict=True)}
     front = {trial.number for trial in pareto_front(trials)}
     return tuple(
         TrialRecord(
@@ -65,7 +138,7 @@ def _trial_records(runs: Sequence[RunRecord]) -> tuple[TrialRecord, ...]:
             params=trial.params,
             score=trial.score if trial.scores else None,
             reference=trial.reference,
-            run=by_number[trial.number],
+            run=runs[trial.number],
             steps_to_threshold=trial.steps_to_threshold,
             on_front=trial.number in front,
         )
@@ -73,20 +146,17 @@ def _trial_records(runs: Sequence[RunRecord]) -> tuple[TrialRecord, ...]:
     )
 
 
-def _selections(runs: Sequence[RunRecord], trials: Sequence[TrialRecord]) -> tuple[Selection, ...]:
+def _selections(runs: Sequence[RunRecord], trials: Sequence[TrialRecord]) -> Iterator[Selection]:
     by_number = {trial.number: trial for trial in trials}
-    selections = []
-    for winner in runs:
-        if winner.role != "winner" or winner.state != "complete":
-            continue
+    winners = [run for run in runs if run.role == "winner" and run.state == "complete"]
+    for winner in sorted(winners, key=lambda run: int(run.tags[Tag.SELECTION])):
         number = int(winner.tags[Tag.TRIAL])
         peers = [run for run in runs if run.tags.get(Tag.SELECTION) == winner.tags[Tag.SELECTION]]
         baselines = (run for run in peers if run.role == "baseline" and run.state in FINISHED)
         baseline = winner if number == DEFAULTS else next(baselines, None)
         if baseline and number in by_number:
             finalists = tuple(run for run in peers if run.role == "finalist")
-            selections.append(Selection(by_number[number], finalists, winner, baseline))
-    return tuple(selections)
+            yield Selection(by_number[number], finalists, winner, baseline)
 
 
 def _importances(search: SearchSettings, trials: Sequence[TrialRecord]) -> dict[str, float]:

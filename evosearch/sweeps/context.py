@@ -1,26 +1,31 @@
-"""A sweep, and one process's sitting at it."""
+"""What every sweep provides, and what one process has while it works on one."""
 
 import time
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
-from evosearch.cluster.coordinator import BEATS_PER_LEASE, Team
-from evosearch.cluster.storage import Storage
-from evosearch.core.tags import Tag
+from evosearch.cluster.coordinator import Coordinator
+from evosearch.cluster.record import SweepRecord
+from evosearch.core.secrets import redact
+from evosearch.execution.bookkeeper import Bookkeeper
+from evosearch.execution.job import Job
+from evosearch.execution.runner import Runner
 from evosearch.reporting.progress import SweepDisplay
-from evosearch.results.records import RunRecord
-from evosearch.rollout.backend import require_hardware
-from evosearch.tracking.store import Store, StoreError
+from evosearch.results.records import State
+from evosearch.tracking.store import Store
 
-PAUSE_SECONDS = 0.1
+Record = TypeVar("Record", bound=SweepRecord)
+
+_PAUSE_SECONDS = 0.1
 
 
-class Sweep(ABC):
-    """A study or a grid, which any number of processes work on together. It can be pickled."""
+class Sweep(ABC, Generic[Record]):
+    """A search or a grid, which any number of processes work on together. It can be pickled."""
 
     name: str
     size: int
@@ -31,66 +36,111 @@ class Sweep(ABC):
     """How many of a cluster's jobs to ask for, when `workers` does not say."""
 
     @abstractmethod
-    def open(self, folder: Path) -> Storage: ...
+    def open(self, folder: Path, edition: int | None) -> Record: ...
 
     @abstractmethod
-    def find_parent(self, store: Store, storage: Storage) -> RunRecord | None:
-        """The run to go on with. Refuses one that was made under other terms."""
+    def must_start_over(self, store: Store, record: Record) -> bool:
+        """Whether a new command needs a new record."""
 
     @abstractmethod
-    def begin(self, store: Store, team: Team, parent: RunRecord | None) -> tuple[RunRecord, bool]:
-        """In a turn, for a new command: the parent run, and whether there is work to do."""
+    def begin(self, store: Store, coordinator: Coordinator[Record]) -> str | None:
+        """In a new command's transaction: gives the record a parent run, and reopens it if there
+        is work to do. Gives the reason to wait and call again, if there is one."""
 
     @abstractmethod
-    def work(self, sitting: "Sitting") -> bool:
-        """Until the parent run is finished. Gives whether this process wants another sitting."""
+    def work(self, context: "SweepContext[Record]") -> bool:
+        """Until the sweep has ended. Gives whether this process wants to begin again."""
 
     @abstractmethod
-    def follow(self, sitting: "Sitting") -> Callable[[], None]:
-        """Gives a function that displays the whole team's progress."""
-
-    def wants_more(self, sitting: "Sitting") -> bool:
-        """For a process that only follows: whether others finished with less than it asked for."""
-        return False
-
-    def tidy(self, team: Team) -> None:  # noqa: B027
-        """In a turn, as a process stops early."""
+    def show_progress(self, context: "SweepContext[Record]") -> None: ...
 
     @abstractmethod
     def require_unchanged(self) -> None:
         """Refuses to train the sweep with other code than it was planned with."""
 
-    def require_hardware(self) -> None:
-        for backend in self.backends:
-            require_hardware(backend)
+    def announce(self, context: "SweepContext[Record]", workers: str) -> None:
+        """Says what is about to be done."""
+
+    def wants_more(self, context: "SweepContext[Record]") -> bool:
+        """For a process that only follows: whether others finished with less than it asked for."""
+        return False
+
+    def set_state(
+        self, store: Store, record: Record, state: State, reason: str | None = None
+    ) -> None:
+        """In a transaction. MLflow comes first, so that a finished record is always shown."""
+        if state == "running":
+            store.reopen(record.parent_id)
+        else:
+            store.finish(record.parent_id, state, reason=reason)
+        record.set("state", [state, reason and redact(reason)])
 
 
-class Sitting:
-    def __init__(self, store: Store, team: Team, parent: RunRecord, display: SweepDisplay) -> None:
-        self.store, self.team, self.parent, self.display = store, team, parent, display
-        self._next_sign = 0.0
-        self._failures_shown: set[str] = set()
+def retry_failures(record: SweepRecord) -> None:
+    """For a new command. A failure that has steered the search stays."""
+    for job in record.jobs():
+        if job.state == "failed" and job.role not in ("trial", "finalist"):
+            record.put(replace(job, state="killed", deaths=0))
 
-    def keep_up(self) -> bool:
-        """Call several times a second. Gives whether it has looked at the storage again."""
-        if time.monotonic() >= self._next_sign:
-            sign = f"{self.team.storage_id} {uuid.uuid4().hex[:8]}"
-            with suppress(StoreError):
-                self.store.tag(self.parent.run_id, Tag.ALIVE, sign)
-            self._next_sign = time.monotonic() + self.team.me.lease / BEATS_PER_LEASE
-        if is_due := self.team.is_look_due:
-            self.team.look()
-            self.show_failures()
-        return is_due
 
-    def wait_until(self, is_over: Callable[[], object]) -> None:
+class SweepContext(Generic[Record]):
+    def __init__(
+        self,
+        sweep: Sweep[Record],
+        store: Store,
+        coordinator: Coordinator[Record],
+        display: SweepDisplay,
+    ) -> None:
+        self.store, self.coordinator, self.display = store, coordinator, display
+        self.record = coordinator.record
+        self.bookkeeper = Bookkeeper(store, coordinator)
+        self.set_state = partial(sweep.set_state, store, self.record)
+        self._sweep = sweep
+        self._failures_shown = {job.name for job in self.record.jobs() if job.state == "failed"}
+
+    def keep_up(self) -> None:
+        """Call several times a second."""
+        if self.coordinator.is_refresh_due:
+            self.coordinator.refresh()
+            self.show()
+
+    def show(self) -> None:
+        self._sweep.show_progress(self)
+        for job in self.record.jobs():
+            if job.state == "failed" and job.name not in self._failures_shown:
+                self._failures_shown.add(job.name)
+                self.display.note(f"{job.name} failed: " + str(job.reason).partition("\n")[0])
+
+    def _is_finished(self, name: str) -> bool:
+        job = self.record.job(name)
+        return job is not None and job.finished
+
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
         while not is_over():
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(_PAUSE_SECONDS)
             self.keep_up()
 
-    def show_failures(self) -> None:
-        for failure in self.team.failures:
-            if failure.job not in self._failures_shown:
-                self._failures_shown.add(failure.job)
-                headline = str(failure.reason).partition("\n")[0]
-                self.display.note(f"{failure.job} failed: {headline}")
+    def run_all(self, runner: Runner, jobs: Sequence[Job], watch: Callable[[float], None]) -> None:
+        """Until each job has finished, here or on another node. `watch` is given the repeats that
+        this node has left. Cores beyond one for each repeat go to the repeats' rollouts."""
+        coordinator, backlog = self.coordinator, deque[Job]()
+
+        def claims() -> Iterator[Job | None]:
+            while left := [job for job in jobs if not self._is_finished(job.status.name)]:
+                backlog.extend(left)
+                while backlog:
+                    job = backlog.popleft()
+                    take = partial(coordinator.take, job.status)
+                    if coordinator.is_available(job.status.name) and coordinator.transaction(take):
+                        yield job
+                yield None
+
+        def should_stop() -> bool:
+            self.keep_up()
+            unstarted = sum(job.settings.repeats for job in backlog)
+            watch(runner.repeats_left + self.coordinator.own_share * unstarted)
+            return False
+
+        repeats = sum(job.settings.repeats for job in jobs)
+        runner.run(claims(), should_stop, max(1, self.coordinator.me.cores // repeats))
+        self.show()

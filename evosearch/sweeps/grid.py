@@ -1,25 +1,31 @@
 """A plain `-m` sweep: every point is an ordinary run, and all share one parent."""
 
+import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evosearch.cluster.coordinator import Team
-from evosearch.cluster.storage import Storage, open_storage
+from evosearch.cluster.coordinator import Coordinator
+from evosearch.cluster.launchers import Launcher
+from evosearch.cluster.record import SweepRecord
+from evosearch.cluster.storage import open_storage
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
-from evosearch.execution.runner import Job, Runner
+from evosearch.execution.job import Job
+from evosearch.execution.runner import Runner
 from evosearch.provenance.identity import digest, identity_of, require_same
-from evosearch.results.records import RunRecord, State
+from evosearch.results.records import JobStatus, RunRecord
+from evosearch.rollout.backend import BACKENDS
 from evosearch.runs.warm_start import pin_start
 from evosearch.settings.run import Settings
 from evosearch.settings.search import LEASE_SECONDS
-from evosearch.sweeps.context import Sitting, Sweep
-from evosearch.sweeps.launchers import Launcher, run_here
+from evosearch.sweeps.context import Sweep, SweepContext, retry_failures
+from evosearch.sweeps.launching import run_sweep
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
 
@@ -30,16 +36,16 @@ def run_grid(
     points: Mapping[str, Settings], launcher: Launcher | None = None
 ) -> tuple[RunRecord, list[RunRecord]]:
     """Gives the parent and its children. An unfinished grid of the same points is resumed."""
-    grid = Grid(points)
-    parent = launcher.run(grid) if launcher else run_here(grid)
-    return parent, Store().find(parent=parent.run_id)
+    record, store = run_sweep(Grid(points), launcher), Store()
+    parent = replace(store.get(record.parent_id), state=record.state)
+    return parent, store.find(parent=parent.run_id)
 
 
-class Grid(Sweep):
+class Grid(Sweep[SweepRecord]):
     def __init__(self, points: Mapping[str, Settings]) -> None:
         self._jobs: list[Job] = []
         self._identities: dict[str, dict[str, Any]] = {}
-        if len(set(map(redact, points))) < len(points):  # runs are known by their stored names
+        if len(set(map(redact, points))) < len(points):  # jobs are known by their stored names
             raise UserError("The points of a grid cannot differ in a password alone.")
         existing = Store(create=False)
         for name, settings in points.items():
@@ -48,67 +54,73 @@ class Grid(Sweep):
                 settings, start = pin_start(existing, settings)
             except UserError as error:
                 raise UserError(f"{name}: {error}") from None
-            self._jobs.append(Job(name, "run", settings, start))
+            self._jobs.append(Job(JobStatus(redact(name), "run"), settings, start))
             self._identities[name] = identity_of(settings, backend, start)
-        self._labels = {Tag.IDENTITY: digest(self._identities)}
-        self.name, self.lease = f"grid-{self._labels[Tag.IDENTITY]}", LEASE_SECONDS
+        self.name, self.lease = f"grid-{digest(self._identities)}", LEASE_SECONDS
         self.backends = {identity["backend"] for identity in self._identities.values()}
         self.size = self.useful_jobs = len(points)
         counts = [s.workers for s in points.values() if s.workers != "auto"]
         self.workers = max(counts) if len(counts) == len(points) else "auto"
 
-    def open(self, folder: Path) -> Storage:
-        """A study with no trials, for the team's notes."""
-        return open_storage(str(folder / "team.log"), self.name, ["maximize"])
+    def open(self, folder: Path, edition: int | None) -> SweepRecord:
+        storage = open_storage(str(folder / "journal.log"))
+        return storage.with_retry(partial(SweepRecord, storage, self.name, edition=edition))
 
-    def find_parent(self, store: Store, storage: Storage) -> RunRecord | None:
-        earlier = store.find(role="grid", tags=self._labels)
-        return earlier[-1] if earlier and earlier[-1].state != "complete" else None
+    def must_start_over(self, store: Store, record: SweepRecord) -> bool:
+        is_deleted = bool(record.parent_id) and not store.with_prefix(record.parent_id)
+        return record.state == "complete" or is_deleted
 
-    def begin(self, store: Store, team: Team, parent: RunRecord | None) -> tuple[RunRecord, bool]:
-        if parent is None:
-            settings, swept = self._jobs[0].settings, _swept(self._jobs)
-            run_id = store.start(settings, "grid", self.name, tags=self._labels, params=swept)
-            parent = store.get(run_id)
-        return parent, True
+    def begin(self, store: Store, coordinator: Coordinator[SweepRecord]) -> None:
+        record = coordinator.record
+        if not record.parent_id:
+            record.set("id", record.attrs.get("id") or uuid.uuid4().hex)
+            mark = {Tag.GRID: record.attrs["id"]}
+            # A process may have died between making the run and recording it.
+            made = [run.run_id for run in store.find(params=mark)]
+            first, params = self._jobs[0].settings, _swept(self._jobs) | mark
+            parent_id = made[0] if made else store.start(first, "grid", self.name, params=params)
+            record.set("parent", parent_id)
+        retry_failures(record)
+        self.set_state(store, record, "running")
 
-    def work(self, sitting: Sitting) -> bool:
-        show = self.follow(sitting)
-        with closing(Runner(sitting, _RETRIES, on_gpu=self._repeats_on_gpu())) as runner:
+    def work(self, context: SweepContext[SweepRecord]) -> bool:
+        cores = context.coordinator.me.cores
+        runner = Runner(context.bookkeeper, cores, _RETRIES, on_gpu=self._repeats_on_gpu())
 
-            def watch() -> None:
-                show()
-                if runner.pace.known:
-                    sitting.display.update(seconds_left=runner.pace.seconds(runner.repeats_left))
+        def watch(repeats_left: float) -> None:
+            if runner.estimate.known:
+                context.display.update(seconds_left=runner.estimate.seconds(repeats_left))
 
-            while not sitting.team.turn(partial(self._finish, sitting)):
-                runner.run_all(self._jobs, watch)
-        show()
+        with closing(runner):
+            while not context.coordinator.transaction(partial(self._try_to_finish, context)):
+                context.run_all(runner, self._jobs, watch)
         return False
 
+    def show_progress(self, context: SweepContext[SweepRecord]) -> None:
+        context.display.update(done=sum(job.finished for job in context.record.jobs()))
+
+    def require_unchanged(self) -> None:
+        for job, identity in zip(self._jobs, self._identities.values(), strict=True):
+            require_same(identity, job.settings, job.start)
+
     def _repeats_on_gpu(self) -> int:
-        if self.backends != {"cuda"}:
+        if not all(BACKENDS[name].batches_trainings for name in self.backends):
             return 0
         points = [job.settings for job in self._jobs]
         fitting = min(experiment.Experiment(settings).most_together for settings in points)
         return min(sum(settings.repeats for settings in points), fitting)
 
-    def _finish(self, sitting: Sitting) -> bool:
-        """In a turn, since a command that joins tries the failed points again."""
-        if sitting.team.ended_count < self.size:
+    def _try_to_finish(self, context: SweepContext[SweepRecord]) -> bool:
+        """In a transaction, since a command that joins tries the failed points again."""
+        states = [job.state for job in context.record.jobs() if job.finished]
+        if len(states) < self.size:
             return False
-        failures = len(sitting.team.failures)
-        reason = f"{failures} of {self.size} runs failed." if failures else None
-        state: State = "failed" if failures else "complete"
-        sitting.store.finish(sitting.parent.run_id, state, reason=reason)
+        context.bookkeeper.mark_orphans()
+        if failures := states.count("failed"):
+            context.set_state("failed", f"{failures} of {self.size} runs failed.")
+        else:
+            context.set_state("complete")
         return True
-
-    def follow(self, sitting: Sitting) -> Callable[[], None]:
-        return lambda: sitting.display.update(done=sitting.team.ended_count)
-
-    def require_unchanged(self) -> None:
-        for job in self._jobs:
-            require_same(self._identities[job.name], job.settings, job.start)
 
 
 def _swept(jobs: list[Job]) -> dict[str, list[Any]]:

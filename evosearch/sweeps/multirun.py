@@ -10,12 +10,12 @@ from hydra.core.override_parser.types import Override, Sweep, ValueType
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from evosearch.cluster.launchers import Launcher, launcher_of
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import lines_of, parse
 from evosearch.errors import UserError
 from evosearch.reporting import summary
 from evosearch.sweeps.grid import run_grid
-from evosearch.sweeps.launchers import Launcher, launcher_of
 from evosearch.sweeps.plan import Plan, make_plan
 from evosearch.sweeps.search import run_plan
 from evosearch.tracking.store import Store

@@ -1,9 +1,8 @@
 """Everything about a search that is known before it starts. All refusals happen here."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from evosearch.core import seeds
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance.identity import digest, identity_of
+from evosearch.rollout.backend import BACKENDS
 from evosearch.runs.studies import read_study
 from evosearch.runs.warm_start import pin_start
 from evosearch.settings.keys import flatten, plain
@@ -21,8 +21,11 @@ from evosearch.settings.search import SearchSettings
 from evosearch.strategies.catalogue import unused_keys
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
-from evosearch.tuning.samplers import Params, grid_points
+from evosearch.tuning.objectives import Objective
+from evosearch.tuning.samplers import grid_points
+from evosearch.tuning.scheduler import Scheduler
 from evosearch.tuning.space import Space, read_space
+from evosearch.tuning.trials import Params, Trial
 
 _CHANGES_THE_TASK = "a trial would win by changing the task or how it is scored"
 _UNSEARCHABLE = {
@@ -36,24 +39,19 @@ _REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
 
 
 @dataclass(frozen=True)
-class Queued:
-    """Settings that are tried before the sampler is asked."""
-
-    params: Params
-    reference: str | None = None
-
-
-@dataclass(frozen=True)
 class Plan:
     name: str
     recipe: Recipe
     settings: Settings
     search: SearchSettings
-    space: Space
-    queue: tuple[Queued, ...]
+    scheduler: Scheduler
     start: SavedPolicy | None
     identity: dict[str, Any]
     """All that affects results."""
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.search.objective, self.settings.env.threshold)
 
     @property
     def trials_at_once(self) -> int:
@@ -66,12 +64,12 @@ class Plan:
     @cached_property
     def repeats_on_gpu(self) -> int:
         """How many should share each launch: enough for every stage. 0 without a GPU."""
-        if self.identity["backend"] != "cuda":
+        if not BACKENDS[self.identity["backend"]].batches_trainings:
             return 0
         search = self.search
         race, final = (search.finalists + 1) * search.selection_repeats, 2 * search.final_repeats
         wanted = max(self.trials_at_once * self.settings.repeats, race, final)
-        extremes = [{}, *({d.key: value} for d in self.space for value in d.extremes)]
+        extremes = [{}, *({d.key: value} for d in self.scheduler.space for value in d.extremes)]
         return min(
             wanted,
             *(experiment.Experiment(self.recipe.settings(e)).most_together for e in extremes),
@@ -107,7 +105,7 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
     ]
     queue = _distinct(recipe, space, wishes)
     if search.sampler == "grid":
-        points = map(Queued, grid_points(space, settings.seed))
+        points = map(_queued, grid_points(space, settings.seed))
         queue = _distinct(recipe, space, chain(wishes, points))
     queued = tuple(islice(queue, max(search.trials, len(wishes))))
     total = min(search.trials, len(queued)) if search.sampler == "grid" else search.trials
@@ -117,7 +115,8 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
         f"search.{key}": value for key, value in search.flat().items() if key not in _WITHOUT_EFFECT
     }
     name = search.name or f"{settings.env.name}-{digest(identity)}"
-    return Plan(name, recipe, settings, search, space, queued, start, identity)
+    scheduler = Scheduler(search, space, settings.seed, queued, partial(effective, recipe, space))
+    return Plan(name, recipe, settings, search, scheduler, start, identity)
 
 
 def effective(recipe: Recipe, space: Space, params: Params) -> Params:
@@ -172,23 +171,23 @@ def _check_pareto(settings: Settings, search: SearchSettings) -> None:
         raise UserError("search.sampler=cmaes has one objective. Use tpe or gp for pareto.")
 
 
-def _references(settings: Settings, pins: set[str]) -> Iterator[Queued]:
-    yield Queued({}, "defaults")
+def _references(settings: Settings, pins: set[str]) -> Iterator[Trial]:
+    yield _queued({}, "defaults")
     if "switchover" not in pins:
-        yield from (Queued({"switchover": share}, name) for name, share in _REFERENCES.items())
+        yield from (_queued({"switchover": share}, name) for name, share in _REFERENCES.items())
 
 
-def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Trial]:
     for params in map(flatten, search.enqueue):
         _check(recipe, params, "use search.enqueue")
         if pinned := pins & params.keys():
             raise UserError(
                 f"search.enqueue sets {min(pinned)}, which is pinned. Drop one of them."
             )
-        yield Queued(params)
+        yield _queued(params)
 
 
-def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator[Queued]:
+def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator[Trial]:
     """The other study's winner and its best trials."""
     if search.from_study is None:
         return
@@ -198,17 +197,22 @@ def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator
         raise UserError(f"search.from: study '{study.name}' has no complete trial yet.")
     winners = [selection.trial for selection in study.selections[-1:]]
     for trial in (*winners, *complete[: search.finalists]):
-        yield Queued(_without(trial.params, pins))
+        yield _queued(_without(trial.params, pins))
 
 
 def _without(params: Mapping[str, Any], keys: set[str]) -> Params:
     return {key: value for key, value in params.items() if key not in keys}
 
 
-def _distinct(recipe: Recipe, space: Space, wishes: Iterable[Queued]) -> Iterator[Queued]:
+def _queued(params: Params, reference: str | None = None) -> Trial:
+    """It gets its number when its turn comes."""
+    return Trial(-1, params, reference)
+
+
+def _distinct(recipe: Recipe, space: Space, wishes: Iterable[Trial]) -> Iterator[Trial]:
     seen = set()
     for wish in wishes:
-        params = effective(recipe, space, wish.params)
-        if (key := json.dumps(params, sort_keys=True)) not in seen:
-            seen.add(key)
-            yield replace(wish, params=params)
+        trial = replace(wish, params=effective(recipe, space, wish.params))
+        if trial.key not in seen:
+            seen.add(trial.key)
+            yield trial

@@ -1,19 +1,41 @@
-"""What a finished study leaves with its runs. None of it is worth losing the study for."""
+"""The files that a study leaves with its MLflow runs."""
 
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from evosearch.cluster.trial_store import TrialStore
 from evosearch.config.files import experiment_yaml
-from evosearch.results.records import StudyRecord
+from evosearch.core.secrets import redact
+from evosearch.results.records import State, StudyRecord
+from evosearch.runs.studies import STUDY_FILE, RecordCopy
+from evosearch.sweeps.plan import Plan
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 
 log = logging.getLogger(__name__)
 
 
+def publish_inputs(store: Store, record: TrialStore, plan: Plan) -> None:
+    """The settings that readers need, even if a kill cut short the making of the parent run."""
+    storage = plan.search.storage and redact(plan.search.storage)
+    search = plan.search.model_copy(update={"storage": storage})
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        artifacts.write_inputs(plan.settings, plan.start, folder)
+        (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
+        for path in sorted(folder.iterdir()):
+            store.attach(record.parent_id, path)
+
+
+def publish_record(store: Store, record: TrialStore, state: State) -> None:
+    copy = RecordCopy(record.attrs["id"], record.user_attrs["identity"], state, record.jobs())
+    copy.write(store, record.parent_id)
+
+
 def publish(store: Store, study: StudyRecord) -> None:
+    """For a finished study. None of these files is worth losing the study for."""
     steps: dict[str, Callable[[Store, StudyRecord, Path], None]] = {
         "winner's experiment file": _experiment_file,
         "report": _report,

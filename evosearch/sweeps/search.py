@@ -3,150 +3,154 @@
 import logging
 import shlex
 import time
+import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from evosearch.cluster.coordinator import Team
-from evosearch.cluster.storage import Storage, open_storage
+from evosearch.cluster.coordinator import BEATS_PER_LEASE, Coordinator
+from evosearch.cluster.launchers import Launcher
+from evosearch.cluster.storage import open_storage
+from evosearch.cluster.trial_store import TrialStore
 from evosearch.config.compose import Recipe
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
-from evosearch.provenance.identity import digest, require_same
-from evosearch.results.records import RunRecord, StudyRecord
-from evosearch.runs.studies import STUDY_FILE, read_study, trial_of
-from evosearch.sweeps.context import Sitting, Sweep
-from evosearch.sweeps.driver import Stages, announce, note_trials_left
-from evosearch.sweeps.joining import SHARED_STORE
-from evosearch.sweeps.launchers import Launcher, run_here
-from evosearch.sweeps.ledger import Ledger
+from evosearch.provenance.identity import require_same
+from evosearch.reporting import text
+from evosearch.results.records import RunRecord, State, StudyRecord
+from evosearch.runs.studies import study_of
+from evosearch.sweeps import resuming
+from evosearch.sweeps.context import Sweep, SweepContext, retry_failures
+from evosearch.sweeps.driver import SearchDriver, note_trials_left
+from evosearch.sweeps.launching import run_sweep
 from evosearch.sweeps.plan import Plan, make_plan
-from evosearch.sweeps.tuning import Tuning
-from evosearch.tracking import artifacts
+from evosearch.sweeps.publish import publish_inputs, publish_record
+from evosearch.sweeps.trial_queue import TrialQueue
+from evosearch.tracking.errors import StoreError
 from evosearch.tracking.store import Store
 from evosearch.tuning.optuna_terms import directions
-from evosearch.tuning.selection import finished_count
-from evosearch.tuning.trials import Trial
+from evosearch.tuning.trials import best_score, finished_count
 
 log = logging.getLogger(__name__)
+Clock = Callable[[], float]
 
 
-def run_search(recipe: Recipe, sweeps: Sequence[str] = ()) -> StudyRecord:
+def run_search(recipe: Recipe, sweeps: Sequence[str] = (), clock: Clock = time.time) -> StudyRecord:
     """In the working directory's store. `sweeps` are overrides in Hydra's sweep syntax."""
-    started = time.time()
-    return run_plan(make_plan(Store(create=False), recipe, sweeps), started)
+    started = clock()
+    return run_plan(make_plan(Store(create=False), recipe, sweeps), started, clock=clock)
 
 
 def run_plan(
-    plan: Plan, started: float, arguments: Sequence[str] = (), launcher: Launcher | None = None
+    plan: Plan,
+    started: float,
+    arguments: Sequence[str] = (),
+    launcher: Launcher | None = None,
+    clock: Clock = time.time,
 ) -> StudyRecord:
     """`search.timeout` counts from `started`. `arguments` are kept for the report."""
-    search = Search(plan, started, arguments)
-    parent = launcher.run(search) if launcher else run_here(search)
-    if parent.state != "complete":
-        raise UserError(parent.reason or f"{plan.name} was stopped. The same command resumes it.")
-    log.info(
-        "To browse it in Optuna: %s", shlex.join(["optuna-dashboard", redact(search.location)])
-    )
-    return read_study(Store(), plan.name)
+    record = run_sweep(Search(plan, lambda: clock() - started, arguments), launcher)
+    if record.state != "complete":
+        raise UserError(record.reason or f"{plan.name} was stopped. The same command resumes it.")
+    dashboard = shlex.join(["optuna-dashboard", redact(record.storage.location)])
+    log.info("To browse it in Optuna: %s", dashboard)
+    store = Store()
+    return study_of(store, store.get(record.parent_id))
 
 
-class Search(Sweep):
-    def __init__(self, plan: Plan, started: float, arguments: Sequence[str]) -> None:
+class Search(Sweep[TrialStore]):
+    def __init__(self, plan: Plan, elapsed: Clock, arguments: Sequence[str]) -> None:
         self.name, self.size, self.lease = plan.name, plan.search.trials, plan.search.lease
-        self.workers = plan.settings.workers
+        self.workers, self.useful_jobs = plan.settings.workers, plan.trials_at_once
         self.backends = {plan.identity["backend"]}
-        self.useful_jobs = plan.trials_at_once
-        self.location = plan.search.storage or ""
-        self._plan, self._started, self._arguments = plan, started, arguments
+        self._plan, self._elapsed, self._arguments = plan, elapsed, arguments
+        self._next_sign, self._rivals_sign = 0.0, ("", 0.0)
 
-    def open(self, folder: Path) -> Storage:
+    def open(self, folder: Path, edition: int | None) -> TrialStore:
         search = self._plan.search
-        self.location = search.storage or str(folder / "journal.log")
-        return open_storage(self.location, self.name, directions(search.objective))
+        storage = open_storage(search.storage or str(folder / "journal.log"))
+        opening = storage, self.name, directions(search.objective), edition
+        return storage.with_retry(lambda: TrialStore(*opening))
 
-    def find_parent(self, store: Store, storage: Storage) -> RunRecord | None:
-        plan = self._plan
-        ledger = Ledger(storage, plan.name, plan.space)
-        ledger.check(plan.identity)
-        for parent in store.find(role="study", study=plan.name):
-            if parent.tags[Tag.IDENTITY] != digest(plan.identity):
-                raise UserError(
-                    f"Study '{plan.name}' has other settings. Choose another search.name."
+    def must_start_over(self, store: Store, record: TrialStore) -> bool:
+        return resuming.is_outdated(self._plan, store, record)
+
+    def begin(self, store: Store, coordinator: Coordinator[TrialStore]) -> str | None:
+        plan, record = self._plan, coordinator.record
+        if record.parent_id:
+            resuming.require_same_identity(plan, record.user_attrs["identity"])
+        else:
+            earlier = resuming.study_to_adopt(plan, store)
+            if earlier and self._runs_elsewhere(earlier):
+                return (
+                    f"{self.name} seems to be running with another storage. Waiting for it to end. "
+                    "To add workers to a search, give it the same search.storage on every machine."
                 )
-            return parent
-        if ledger.load():
-            raise UserError(
-                f"Study '{plan.name}' has trials in Optuna's storage but no run in {store}. "
-                "Restore the run, or start anew under another search.name. To join a search on "
-                f"another machine, both need the same store. {SHARED_STORE}"
-            )
+            resuming.begin_record(plan, store, record, earlier, self._arguments)
+        if record.state != "complete" or TrialQueue(plan, coordinator).unstarted:
+            retry_failures(record)
+            if not coordinator.others:
+                publish_inputs(store, record, plan)
+            self.set_state(store, record, "running")
         return None
 
-    def begin(self, store: Store, team: Team, parent: RunRecord | None) -> tuple[RunRecord, bool]:
-        tuning = Tuning(self._plan, team)
-        tuning.ledger.claim(self._plan.identity)
-        parent = parent or self._new_parent(store)
-        tuning.refresh()
-        if not team.others:
-            # If the study was given another storage, MLflow still knows its trials.
-            trials = map(trial_of, store.find(parent=parent.run_id, role="trial"))
-            for trial in sorted(trials, key=lambda trial: trial.number):
-                if trial.number == len(tuning.trials):
-                    tuning.add(Trial(trial.number, trial.params, trial.reference))
-        tuning.suspend()
-        has_work = parent.state != "complete" or tuning.unstarted > 0
-        if has_work and not team.others:
-            self._describe(store, parent)
-        return parent, has_work
+    def set_state(
+        self, store: Store, record: TrialStore, state: State, reason: str | None = None
+    ) -> None:
+        super().set_state(store, record, state, reason)
+        publish_record(store, record, state)
 
-    def work(self, sitting: Sitting) -> bool:
-        return Stages(self._plan, sitting, self._started).run()
+    def work(self, context: SweepContext[TrialStore]) -> bool:
+        self.announce(context, text.plural(context.coordinator.me.cores, "worker"))
+        return SearchDriver(self._plan, context, self._elapsed).run()
 
-    def follow(self, sitting: Sitting) -> Callable[[], None]:
-        tuning = Tuning(self._plan, sitting.team)
-        sitting.team.storage.patiently(tuning.refresh)
-        announce(self._plan, tuning, sitting, "the launcher's jobs")
+    def announce(self, context: SweepContext[TrialStore], workers: str) -> None:
+        plan, search, note = self._plan, self._plan.search, context.display.note
+        budget = plan.trial_settings({}).budget
+        size = (
+            text.plural(budget.generations, "generation")
+            if budget.generations
+            else f"{text.count(budget.steps)} steps"
+        )
+        note(
+            f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size} on "
+            f"{text.plural(plan.settings.repeats, 'seed')}, chosen by {search.sampler}, with "
+            f"{workers} on the {plan.identity['backend']} back end."
+        )
+        for key, sweep in search.space.items():
+            note(f"  {key}={sweep}")
+        note(
+            f"Then, on the full budget: the best {search.finalists} and the defaults on "
+            f"{text.plural(search.selection_repeats, 'fresh seed')}; winner and baseline on "
+            f"{search.final_repeats} more, tested in Gymnasium."
+        )
+        if done := finished_count(context.record.trials):
+            note(f"Going on from {text.plural(done, 'finished trial')}.")
+        if hosts := sorted({node.host for node in context.coordinator.others}):
+            note(f"Joining the search on {', '.join(hosts)}.")
+        context.show()
 
-        def show() -> None:
-            sitting.team.storage.patiently(tuning.refresh)
-            sitting.display.update(done=finished_count(tuning.trials), best=tuning.best)
+    def show_progress(self, context: SweepContext[TrialStore]) -> None:
+        trials = context.record.trials
+        context.display.update(done=finished_count(trials), best=best_score(trials))
+        if time.monotonic() >= self._next_sign:
+            with suppress(StoreError):
+                context.store.tag(context.record.parent_id, Tag.ALIVE, uuid.uuid4().hex[:8])
+            self._next_sign = time.monotonic() + self.lease / BEATS_PER_LEASE
 
-        return show
-
-    def wants_more(self, sitting: Sitting) -> bool:
-        tuning = Tuning(self._plan, sitting.team)
-        sitting.team.storage.patiently(tuning.refresh)
-        if tuning.unstarted and self._plan.search.timeout:
-            note_trials_left(tuning, sitting)
-        return tuning.unstarted > 0 and not self._plan.search.timeout
-
-    def tidy(self, team: Team) -> None:
-        Tuning(self._plan, team).suspend()
+    def wants_more(self, context: SweepContext[TrialStore]) -> bool:
+        unstarted = TrialQueue(self._plan, context.coordinator).unstarted
+        if unstarted and self._plan.search.timeout:
+            note_trials_left(unstarted, context)
+        return unstarted > 0 and not self._plan.search.timeout
 
     def require_unchanged(self) -> None:
         require_same(self._plan.identity, self._plan.settings, self._plan.start)
 
-    def _new_parent(self, store: Store) -> RunRecord:
-        plan = self._plan
-        labels = {Tag.IDENTITY: digest(plan.identity)}
-        if self._arguments:
-            labels[Tag.COMMAND] = shlex.join(map(redact, self._arguments))
-        run_id = store.start(
-            plan.settings, "study", plan.name, study=plan.name, tags=labels, start=plan.start,
-            params={k: value for k, value in plan.identity.items() if k.startswith("search.")},
-        )  # fmt: skip
-        return store.get(run_id)
-
-    def _describe(self, store: Store, parent: RunRecord) -> None:
-        """Leaves with the run what `read_study` needs, even if a kill cut its creation short."""
-        plan = self._plan
-        storage = plan.search.storage and redact(plan.search.storage)
-        search = plan.search.model_copy(update={"storage": storage})
-        with TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            artifacts.write_inputs(plan.settings, plan.start, folder)
-            (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
-            for path in sorted(folder.iterdir()):
-                store.attach(parent.run_id, path)
+    def _runs_elsewhere(self, parent: RunRecord) -> bool:
+        """Nodes with another storage cannot be seen in ours, but they keep changing a tag."""
+        sign = parent.tags.get(Tag.ALIVE) if parent.state == "running" else None
+        if sign and sign != self._rivals_sign[0]:
+            self._rivals_sign = sign, time.monotonic()
+        return bool(sign) and time.monotonic() - self._rivals_sign[1] <= self.lease

@@ -22,7 +22,7 @@ class Objective:
 
     def steps_to_threshold(self, repeats: Sequence[Repeat]) -> float | None:
         """A training that never gets there counts with all its steps."""
-        if self.name != "pareto" or self.threshold is None or not repeats:
+        if self.name != "pareto" or self.threshold is None:
             return None
         return fmean(
             next((steps for steps, value in _curve(r) if value >= self.threshold), r.steps)

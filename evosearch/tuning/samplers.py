@@ -5,7 +5,6 @@ No sampler keeps state, so a resumed study goes on exactly as an unbroken one wo
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import optuna
@@ -16,9 +15,7 @@ from evosearch.errors import UserError
 from evosearch.settings.search import SearchSettings
 from evosearch.tuning.optuna_terms import directions, quiet_optuna
 from evosearch.tuning.space import Space
-from evosearch.tuning.trials import Trial, ranked
-
-Params = dict[str, Any]
+from evosearch.tuning.trials import Params, Trial, ranked
 
 # A model sees the best and the newest trials only, so its cost does not grow with the study.
 _BEST, _NEWEST = 30, 70

@@ -1,7 +1,7 @@
 """From tuning scores to a winner whose score can be believed.
 
 The best trial was partly lucky. So the best few train again on fresh seeds, and the best of
-those is measured on yet other seeds, which have chosen nothing.
+those is measured on held-out seeds.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from evosearch.core import seeds
 from evosearch.errors import UserError
 from evosearch.results.records import Role
 from evosearch.settings.search import SearchSettings
-from evosearch.tuning.trials import DEFAULTS, Trial, ranked
+from evosearch.tuning.trials import DEFAULTS, Trial, finished_count, ranked
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,6 @@ Train = Callable[[Sequence[Retraining]], Sequence[Sequence[float]]]
 """Gives each retraining's objective, seed by seed; nothing for one that failed."""
 
 
-def finished_count(trials: Sequence[Trial]) -> int:
-    """Names a selection: extending the study changes it, and with it the seeds."""
-    return sum(trial.finished for trial in trials)
-
-
 def challengers(trials: Sequence[Trial], count: int) -> list[Trial]:
     """The best complete trials that differ from the defaults and from each other."""
     chosen = [trials[DEFAULTS]]
@@ -47,7 +42,7 @@ def challengers(trials: Sequence[Trial], count: int) -> list[Trial]:
 
 def select(trials: Sequence[Trial], search: SearchSettings, seed: int, train: Train) -> None:
     """Race the finalists against the defaults, then train the winner and the baseline."""
-    seen = finished_count(trials)
+    seen = finished_count(trials)  # so that an extended study selects on new seeds
     winner = defaults = trials[DEFAULTS]
     if rivals := challengers(trials, search.finalists):
         field = [defaults, *rivals]  # first, so that they win a tie
@@ -61,9 +56,9 @@ def select(trials: Sequence[Trial], search: SearchSettings, seed: int, train: Tr
             )
         winner = trials[max(means, key=means.__getitem__)]
 
-    untouched = seeds.derive(seed, "final", seen)
-    final = [Retraining("winner", winner, untouched, search.final_repeats)]
+    held_out = seeds.derive(seed, "final", seen)
+    final = [Retraining("winner", winner, held_out, search.final_repeats)]
     if winner is not defaults:
-        final.append(Retraining("baseline", defaults, untouched, search.final_repeats))
+        final.append(Retraining("baseline", defaults, held_out, search.final_repeats))
     if not train(final)[0]:
         raise UserError(f"The winner, trial {winner.number}, failed on its final seeds.")

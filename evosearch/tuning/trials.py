@@ -1,24 +1,26 @@
 """A trial as the search sees it, and how trials compare."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, stdev
+from functools import cached_property
+from statistics import fmean
 from typing import Any
 
-from evosearch.results.records import State
+from evosearch.core.tags import Tag
+from evosearch.results.records import FINISHED, JobStatus, State
 
-FINISHED: tuple[State, ...] = ("complete", "pruned", "failed")
 DEFAULTS = 0
 """The number of the trial that runs the user's config as it is."""
 
-_LEADERS = 5
+Params = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Trial:
     number: int
-    params: dict[str, Any]
+    params: Params
     reference: str | None = None
     state: State = "running"
     scores: tuple[float, ...] = ()
@@ -27,6 +29,26 @@ class Trial:
     """Only under the Pareto objective."""
     position: list[float] | None = None
     """Where CMA-ES drew the trial, in the unit cube."""
+    reason: str | None = None
+    """Why it failed."""
+
+    @classmethod
+    def of(cls, job: JobStatus) -> "Trial":
+        number, params = int(job.tags[Tag.TRIAL]), json.loads(job.tags[Tag.PARAMS])
+        outcome = job.state, tuple(job.scores), job.steps_to_threshold
+        return cls(number, params, job.tags.get(Tag.REFERENCE), *outcome, reason=job.reason)
+
+    @property
+    def job(self) -> JobStatus:
+        """The job that will train it."""
+        tags = {Tag.TRIAL: str(self.number), Tag.PARAMS: json.dumps(self.params)}
+        tags |= {Tag.REFERENCE: self.reference} if self.reference else {}
+        return JobStatus(f"trial {self.number}", "trial", tags)
+
+    @cached_property
+    def key(self) -> str:
+        """The same for trials of the same settings."""
+        return json.dumps(self.params, sort_keys=True)
 
     @property
     def finished(self) -> bool:
@@ -68,12 +90,9 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     )
 
 
-def clearly_behind(scores: Sequence[float], trials: Sequence[Trial]) -> bool:
-    """Whether a trial's first scores trail every leader's on the same seeds, by more than noise."""
-    leaders = [trial for trial in ranked(trials)[:_LEADERS] if trial.state == "complete"]
-    if len(leaders) < _LEADERS:
-        return False
-    seeds = len(scores)
-    # The median, because one stuck seed would make any gap look like noise.
-    noise = median(stdev(leader.scores) for leader in leaders) / math.sqrt(seeds)
-    return fmean(scores) < min(fmean(leader.scores[:seeds]) for leader in leaders) - noise
+def finished_count(trials: Sequence[Trial]) -> int:
+    return sum(trial.finished for trial in trials)
+
+
+def best_score(trials: Sequence[Trial]) -> float | None:
+    return max((trial.score for trial in trials if trial.state == "complete"), default=None)

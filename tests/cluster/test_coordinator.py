@@ -1,27 +1,29 @@
-"""Seats, leases and turns, on each kind of storage. Silence is counted on a made-up clock."""
+"""Slots, leases and transactions, on each kind of storage. Silence is timed on a made-up clock."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import optuna
 import pytest
 from tiny_studies import TINY
 
-from evosearch.cluster import coordinator as team_module
-from evosearch.cluster import storage as storage_module
-from evosearch.cluster.coordinator import Ending, LeaseLostError, Team
+from evosearch.cluster.coordinator import Coordinator, LeaseLostError, Node
 from evosearch.cluster.storage import open_storage
+from evosearch.cluster.trial_store import TrialStore
 from evosearch.config.compose import Recipe
-from evosearch.execution.runner import Outcome
+from evosearch.results.records import JobStatus
+from evosearch.sweeps.context import retry_failures
 from evosearch.sweeps.plan import make_plan
-from evosearch.sweeps.tuning import Tuning
+from evosearch.sweeps.trial_queue import TrialQueue
 from evosearch.tracking.store import Store, StoreError
 
 LEASE = 60
+JOB = JobStatus("job", "run")
 
 
 @pytest.fixture(params=["journal", "sqlite", "postgres"])
@@ -32,150 +34,164 @@ def location(request, tmp_path):
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(team_module, "time", clock)
-    return clock
+def clock():
+    return SimpleNamespace(now=0.0)
 
 
 @pytest.fixture
-def seat(tmp_path):
+def join(tmp_path, clock):
     with ExitStack() as storages:
 
-        def seat(location, host):
-            storage = storages.enter_context(closing(open_storage(location, "s", ["maximize"])))
-            team = Team(storage, tmp_path, LEASE, cores=1, size=1)
-            team.me = replace(team.me, host=host)
-            team.turn(lambda: (team.new_round(), team.change(parent="run")))
-            return team
+        def join(location, host, **options):
+            storage = storages.enter_context(closing(open_storage(location, **options)))
+            me = Node(LEASE, cores=1, size=1, host=host)
+            node = Coordinator(TrialStore(storage, "s"), tmp_path, me, lambda: clock.now)
+            node.transaction(partial(node.update, has_joined=True))
+            return node
 
-        yield seat
+        yield join
 
 
-def wait(clock, team, seconds):
+def wait(clock, node, seconds):
     for _ in range(seconds // 10):
         clock.now += 10
-        team.look()
+        node.refresh()
 
 
-def tuning_for(team, trials):
+def take(node, job=JOB):
+    return node.transaction(partial(node.take, job))
+
+
+def queue_for(node, trials):
     recipe = Recipe(("search=hybrid", *TINY, "search.sampler=random", f"search.trials={trials}"))
-    return Tuning(make_plan(Store(create=False), recipe), team)
+    return TrialQueue(make_plan(Store(create=False), recipe), node)
 
 
-def in_optuna(team):
-    return optuna.load_study(study_name="s", storage=team.storage.optuna).trials
+def in_optuna(node):
+    return optuna.load_study(study_name="s", storage=node.record.storage.optuna).trials
 
 
-def test_a_silent_members_trial_is_retried_and_its_late_result_discarded(location, seat, clock):
-    slow, other = seat(location, "a"), seat(location, "b")
-    theirs, ours = tuning_for(slow, 1), tuning_for(other, 1)
-    job = next(theirs.jobs(lambda: True))
-    jobs = ours.jobs(lambda: True)
+def test_a_silent_nodes_trial_is_retried_and_its_late_result_discarded(location, join, clock):
+    slow, other = join(location, "a"), join(location, "b")
+    job = next(queue_for(slow, 1).jobs(lambda: True))
+    jobs = queue_for(other, 1).jobs(lambda: True)
     assert next(jobs) is None
     wait(clock, other, LEASE - 10)
     assert next(jobs) is None
     wait(clock, other, 10)
     retry = next(jobs)
-    assert (retry.name, retry.settings, retry.is_new) == (job.name, job.settings, False)
+    assert (retry.status, retry.settings) == (job.status, job.settings)
 
     with pytest.raises(LeaseLostError):
-        theirs.record(Outcome(job, "failed", reason="late"))
+        slow.transaction(partial(slow.release, replace(job.status, state="failed", reason="late")))
     with pytest.raises(LeaseLostError):
-        slow.turn(theirs.suspend)
+        slow.transaction(slow.release_all)
     (trial,) = in_optuna(other)
-    assert (trial.state.name, "reason" in trial.user_attrs) == ("RUNNING", False)
+    recorded = trial.user_attrs["job"]
+    assert (trial.state.name, recorded["reason"], recorded["attempts"]) == ("RUNNING", None, 2)
 
 
-def test_a_beat_renews_the_lease_and_a_pause_of_ones_own_expires_none(location, seat, clock):
-    first, second = seat(location, "a"), seat(location, "b")
-    for beat in range(3):
+def test_a_beat_renews_the_lease_and_a_pause_of_ones_own_expires_none(location, join, clock):
+    first, second = join(location, "a"), join(location, "b")
+    for _ in range(3):
         wait(clock, second, LEASE - 10)
-        first.storage.note("beat 0", str(beat))
+        first.beat()
     clock.now += 100 * LEASE
-    second.look()
-    second.look()
-    assert [member.host for member in second.others] == ["a"]
+    second.refresh()
+    second.refresh()
+    assert [node.host for node in second.others] == ["a"]
 
 
-def test_a_death_on_this_machine_is_seen_at_once(tmp_path, seat, clock):
-    first, second = (seat(str(tmp_path / "s.log"), "here") for _ in range(2))
+def test_a_death_on_this_machine_is_seen_at_once(tmp_path, join):
+    first, second = (join(str(tmp_path / "s.log"), "here") for _ in range(2))
     with first.alive():
-        assert first.take("job")
-        second.look()
-        assert not second.take("job")
-    second.look()
-    assert second.take("job")
+        assert take(first)
+        assert not take(second)
+    assert take(second)
 
 
-def test_an_ending_lasts_until_a_new_command(location, seat):
-    first, second = seat(location, "a"), seat(location, "b")
-    ending = Ending("job", "failed", (1.5,), "why")
-    assert first.take("job")
-    first.turn(partial(first.release, "job", ending))
-    second.look()
-    assert (second.ending("job"), second.take("job")) == (ending, False)
-    assert seat(location, "c").take("job")
+def test_a_failure_lasts_until_a_new_command(location, join):
+    first, second = join(location, "a"), join(location, "b")
+    assert take(first)
+    first.transaction(partial(first.release, replace(JOB, state="failed", reason="why")))
+    assert not take(second)
+    assert second.record.job("job").reason == "why"
+    second.transaction(partial(retry_failures, second.record))
+    assert take(first)
 
 
-def test_members_that_race_make_exactly_the_total(location, seat):
-    tunings = [tuning_for(seat(location, host), 25) for host in "abcd"]
+def test_nodes_that_race_make_exactly_the_total(location, join):
+    nodes = [join(location, host) for host in "abcd"]
 
-    def claim(tuning):
-        names, jobs = [], tuning.jobs(lambda: True)
+    def claim(queue):
+        names, jobs = [], queue.jobs(lambda: True)
         while job := next(jobs):
-            names.append(job.name)
+            names.append(job.status.name)
         return names
 
     with ThreadPoolExecutor(4) as threads:
-        names = [name for names in threads.map(claim, tunings) for name in names]
+        claims = threads.map(claim, [queue_for(node, 25) for node in nodes])
+        names = [name for names in claims for name in names]
     assert sorted(names) == sorted(f"trial {number}" for number in range(25))
-    trials = in_optuna(tunings[0]._team)
-    assert len({str(trial.user_attrs["params"]) for trial in trials}) == len(trials) == 25
+    nodes[0].refresh()
+    assert len({trial.key for trial in nodes[0].record.trials}) == len(in_optuna(nodes[0])) == 25
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_no_job_is_ever_held_twice_whoever_falls_silent(tmp_path, seat, clock, seed):
+def test_no_job_is_ever_held_twice_whoever_falls_silent(tmp_path, join, clock, seed):
     chance, location = random.Random(seed), str(tmp_path / "s.log")
-    members, losses = [seat(location, host) for host in "abc"], 0
+    nodes, losses = [join(location, host) for host in "abc"], 0
     for _ in range(60):
-        index, job = chance.randrange(3), chance.choice("xy")
-        member = members[index]
+        index, job = chance.randrange(3), JobStatus(chance.choice("xy"), "run")
+        node = nodes[index]
         try:
-            wait(clock, member, chance.choice([10, 10, LEASE]))
-            if member.holds(job):
-                member.turn(partial(member.release, job))
-            elif member.take(job):
-                for rival in members:
-                    if rival is not member and rival.holds(job):
+            wait(clock, node, chance.choice([10, 10, LEASE]))
+            if job.name in node.me.jobs:
+                node.transaction(partial(node.release, job))
+            elif take(node, job):
+                for rival in nodes:
+                    if rival is not node and job.name in rival.me.jobs:
                         with pytest.raises(LeaseLostError):
-                            rival.look()
+                            rival.refresh()
         except LeaseLostError:
-            members[index], losses = seat(location, "abc"[index]), losses + 1
+            nodes[index], losses = join(location, "abc"[index]), losses + 1
     assert losses
 
 
-def test_a_turn_that_a_restart_cuts_short_leaves_nothing(database_server, postgres_url, seat):
-    team, attempts = seat(postgres_url, "a"), []
-    tuning = tuning_for(team, 5)
+def test_optunas_writes_still_go_through_our_transaction(tmp_path, join):
+    """If this fails, Optuna has changed the internals that cluster/storage.py uses."""
+    node = join(f"sqlite:///{tmp_path}/s.db", "a")
+
+    def take_then_fail():
+        queue_for(node, 1).take(may_create=True)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        node.transaction(take_then_fail)
+    node.refresh()
+    assert in_optuna(node) == node.record.trials == node.me.jobs == []
+
+
+def test_a_transaction_that_a_restart_cuts_leaves_nothing(database_server, postgres_url, join):
+    node, attempts = join(postgres_url, "a"), []
+    queue = queue_for(node, 5)
 
     def take_as_the_server_crashes():
-        attempts.append(job := tuning._take(wants_new=True))
+        attempts.append(job := queue.take(may_create=True))
         if len(attempts) == 1:
             database_server.stop()
             database_server.start()
         return job
 
-    assert team.turn(take_as_the_server_crashes).name == "trial 0"
-    assert (len(attempts), len(in_optuna(team)), len(team.me.jobs)) == (2, 1, 1)
+    assert node.transaction(take_as_the_server_crashes).status.name == "trial 0"
+    assert (len(attempts), len(in_optuna(node)), len(node.me.jobs)) == (2, 1, 1)
 
 
-def test_a_server_that_stays_away_is_named(database_server, postgres_url, seat, monkeypatch):
-    team = seat(postgres_url, "a")
-    monkeypatch.setattr(storage_module, "_PATIENCE_SECONDS", 0)
+def test_a_server_that_stays_away_is_named(database_server, postgres_url, join):
+    node = join(postgres_url, "a", clock=count(1, 100).__next__)
     database_server.stop()
     try:
         with pytest.raises(StoreError, match=r"search\.storage=postgresql://lab:\*\*\*@"):
-            team.look()
+            node.refresh()
     finally:
         database_server.start()

@@ -14,6 +14,14 @@ from evosearch.tracking import artifacts
 from evosearch.training import experiment
 
 
+@pytest.fixture(autouse=True)
+def _ctrl_c_interrupts():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def weights(store, ref):
     return store.get(ref).tags["evosearch.weights_sha256"]
 

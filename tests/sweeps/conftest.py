@@ -1,4 +1,5 @@
 import shutil
+import time
 
 import pytest
 from tiny_studies import SMALL_ENDING, TINY
@@ -27,9 +28,9 @@ def search(store, monkeypatch):
     """Runs a tiny search, without the report and the model, which take most of its time."""
     monkeypatch.setattr(driver, "publish", lambda store, study: None)
 
-    def run(*overrides, sweeps=(), **values):
+    def run(*overrides, sweeps=(), clock=time.time, **values):
         return run_search(
-            Recipe(("search=hybrid", *TINY, *SMALL_ENDING, *overrides), values), sweeps
+            Recipe(("search=hybrid", *TINY, *SMALL_ENDING, *overrides), values), sweeps, clock
         )
 
     return run

@@ -1,6 +1,5 @@
 """Several commands and launchers on one search, with a real MLflow server and PostgreSQL."""
 
-import math
 import os
 import runpy
 import signal
@@ -19,9 +18,9 @@ from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.cli.main import main
 from evosearch.runs.studies import read_study
-from evosearch.sweeps import driver, joining
+from evosearch.sweeps import driver
+from evosearch.sweeps.search import Search
 from evosearch.tracking.store import Store
-from evosearch.tuning.selection import finished_count
 
 ROOT = Path(__file__).parents[2]
 faults = runpy.run_path(str(ROOT / "benchmarks/faults.py"))
@@ -49,8 +48,8 @@ def machine(folder, *arguments):
     """A command with a working directory of its own, and the report left out."""
     Path(folder).mkdir(exist_ok=True)
     program = (
-        "import sys; from evosearch.studies import stages; from evosearch.cli.main import main;"
-        "stages.publish = lambda *_: print('PUBLISHED'); sys.exit(main())"
+        "import sys; from evosearch.sweeps import driver; from evosearch.cli.main import main;"
+        "driver.publish = lambda *_: print('PUBLISHED'); sys.exit(main())"
     )
     with (
         Path(folder, "output").open("w") as output,
@@ -170,26 +169,25 @@ def test_a_machine_that_cannot_share_the_store_is_refused(store, monkeypatch, ca
     assert [run.state for run in store.find()] == ["running", "running"]
 
 
-def test_a_member_that_runs_out_of_time_calls_the_others_to_one_selection(search, monkeypatch):
+def test_a_node_that_runs_out_of_time_calls_the_others_to_one_selection(search, store, monkeypatch):
     """The other, which has time, helps, then goes on to its own total and selects again."""
     joined, publications = threading.Barrier(2), []
-    tune = driver.Stages._tune
+    announce = Search.announce
 
-    def tune_together(self):
+    def start_together(*arguments):
         if not publications:
             joined.wait()
-        tune(self)
+        announce(*arguments)
 
-    def time_left(self):
-        is_hurried = self._search.timeout and finished_count(self._tuning.trials) >= 2
-        return 0 if is_hurried else math.inf
+    def hurried_clock():
+        """Its time is up once two trials have finished."""
+        return 10_000 * (sum(run.state != "running" for run in store.find(role="trial")) >= 2)
 
-    monkeypatch.setattr(driver.Stages, "_tune", tune_together)
-    monkeypatch.setattr(driver.Stages, "_time_left", property(time_left))
+    monkeypatch.setattr(Search, "announce", start_together)
     monkeypatch.setattr(driver, "publish", lambda _, study: publications.append(study))
     shared = "search.name=hurry", "search.trials=20"
     with ThreadPoolExecutor(2) as threads:
-        hurried = threads.submit(search, *shared, "search.timeout=1000")
+        hurried = threads.submit(search, *shared, "search.timeout=1000", clock=hurried_clock)
         study = threads.submit(search, *shared).result()
     assert hurried.result().selections[0] == study.selections[0]
     seen = [int(selection.winner.tags["evosearch.selection"]) for selection in study.selections]
@@ -198,23 +196,21 @@ def test_a_member_that_runs_out_of_time_calls_the_others_to_one_selection(search
     assert problems(Store(), study, 20) == []
 
 
-def test_a_search_with_another_storage_waits_for_the_one_that_runs(search, store, monkeypatch):
-    waits = threading.Event()
-    monkeypatch.setattr(joining.log, "warning", lambda *_: waits.set())
+def test_a_search_with_another_storage_waits_for_the_one_that_runs(search, store, caplog):
     shared = "search.name=apart", "search.trials=3"
     plant("gate")
     with ThreadPoolExecutor(2) as threads:
         first = threads.submit(search, *shared)
         until(lambda: Path("at-the-gate").exists() or first.done())
         second = threads.submit(search, *shared, "search.storage=other.log")
-        assert waits.wait(120)
+        until(lambda: "running with another storage" in caplog.text or second.done())
         assert len(store.find(role="trial")) == 1
         Path("at-the-gate").unlink()
     assert first.result().selections == second.result().selections
     assert problems(store, second.result(), 3, "other.log") == []
 
 
-def test_a_member_with_a_smaller_total_waits_for_the_larger(search, store):
+def test_a_node_with_a_smaller_total_waits_for_the_larger(search, store):
     plant("gate")
     with ThreadPoolExecutor(2) as threads:
         larger = threads.submit(search, "search.name=sizes", "search.trials=15")
@@ -236,8 +232,8 @@ def test_those_who_join_a_selection_with_larger_totals_extend_it_once(store, mon
             monkeypatch.setattr(driver, "select", select)
             for more in ("search.trials=4",), ("search.trials=5", "hydra/launcher=joblib"):
                 everyone.append(running.enter_context(machine(".", *search, *more)))
-            (members,) = store.files.glob("studies/late*/members")
-            until(lambda: len(list(members.iterdir())) == 4, *everyone)
+            (nodes,) = store.files.glob("studies/late*/nodes")
+            until(lambda: len(list(nodes.iterdir())) == 4, *everyone)
             select(*arguments)
 
         monkeypatch.setattr(driver, "select", join_then_select)

@@ -10,11 +10,11 @@ import psutil
 import pytest
 from tiny_studies import SMALL_ENDING, TINY, plant
 
+from evosearch.cluster.trial_store import TrialStore
 from evosearch.errors import UserError
-from evosearch.execution.runner import Runner
+from evosearch.execution.job import ActiveJob
 from evosearch.policies.imports import find
 from evosearch.runs.studies import read_study
-from evosearch.sweeps import ledger
 from evosearch.tracking.client import Client
 from evosearch.tracking.store import Store, StoreError
 
@@ -94,7 +94,7 @@ def test_a_crash_at_each_kind_of_write_resumes_to_the_unbroken_study(search, sto
     unbroken = search("search.trials=14", "search.name=unbroken")
     writes = [
         (Store, "start", 1),
-        (ledger.Ledger, "add", 2),
+        (TrialStore, "add", 2),
         (Store, "start", 4),
         (Store, "finish", 8),  # MLflow has the trial's end, and Optuna does not
         (Store, "finish", 4),  # among the finalists
@@ -123,7 +123,7 @@ def _crash_after(patch, owner, method, count):
         calls.append(result)
         if len(calls) == count:
             patch.setattr(Store, "finish", dead)
-            patch.setattr(ledger.Ledger, "update", dead)
+            patch.setattr(TrialStore, "put", dead)
             raise Crash
         return result
 
@@ -132,7 +132,7 @@ def _crash_after(patch, owner, method, count):
 
 def test_a_trial_that_keeps_taking_the_search_down_is_given_up(search, monkeypatch):
     # Trial 0 is hit before any worker has it, which is not held against it; trial 1 in training.
-    for owner, method, count in [(Store, "start", 2), (Runner, "_advance", 4)]:
+    for owner, method, count in [(Store, "start", 2), (ActiveJob, "verdict", 4)]:
         with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
             _crash_after(patch, owner, method, count)
             search("search.trials=2", "search.retries=0")

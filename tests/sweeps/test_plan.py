@@ -67,9 +67,9 @@ def test_yaml_may_nest_keys_list_choices_and_take_keys_out():
 
 def test_a_sweep_adds_to_the_space_and_a_value_pins_a_key(plan):
     made = plan("l2_decay=0", sweeps=["nes.sigma=tag(log,interval(0.02,0.5))"])
-    assert made.space.texts.keys() == HYBRID - {"l2_decay"} | {"nes.sigma"}
+    assert made.scheduler.space.texts.keys() == HYBRID - {"l2_decay"} | {"nes.sigma"}
     assert made.trial_settings({"switchover": 0.5}).l2_decay == 0
-    assert "switchover" not in plan(switchover=0.5).space.texts
+    assert "switchover" not in plan(switchover=0.5).scheduler.space.texts
 
 
 def test_wide_adds_to_hybrid():
@@ -79,18 +79,20 @@ def test_wide_adds_to_hybrid():
 
 def test_references_come_first_from_their_literal_configs(plan):
     made = plan("l2_decay=0", "search.enqueue=[{switchover:0.35,nes:{sigma:0.3}}]")
-    assert [queued.reference for queued in made.queue] == [
+    assert [queued.reference for queued in made.scheduler.queue] == [
         "defaults",
         "DE alone",
         "NES alone",
         None,
     ]
-    defaults, de, nes, enqueued = (made.recipe.settings(queued.params) for queued in made.queue)
+    defaults, de, nes, enqueued = (
+        made.recipe.settings(queued.params) for queued in made.scheduler.queue
+    )
     assert defaults == made.settings
     assert de == defaults.replace({"switchover": 1})
     assert nes == defaults.replace({"switchover": 0})
     assert enqueued == defaults.replace({"switchover": 0.35, "nes.sigma": 0.3})
-    assert [queued.reference for queued in plan("switchover=0.5").queue] == ["defaults"]
+    assert [queued.reference for queued in plan("switchover=0.5").scheduler.queue] == ["defaults"]
 
 
 def test_keys_without_effect_are_left_out(plan):
@@ -100,7 +102,7 @@ def test_keys_without_effect_are_left_out(plan):
     drawn = {"switchover": 0.5, "de": "best1bin", "de.mutation_factor": 0.7, "policy.hidden": [4]}
 
     def left(**changes):
-        return effective(made.recipe, made.space, drawn | changes).keys()
+        return effective(made.recipe, made.scheduler.space, drawn | changes).keys()
 
     assert left() >= drawn.keys()
     assert not {"de", "de.mutation_factor", "de.crossover_probability"} & left(switchover=0.0)
@@ -119,7 +121,7 @@ def test_a_grid_ends_when_its_distinct_points_do(plan):
     sweeps = ["switchover=0,0.5", "de.mutation_factor=0.3,0.6"]
     made = plan("search.sampler=grid", search="custom", sweeps=sweeps)
     # Without DE the two factors are one point, which is also the reference NES alone.
-    assert made.search.trials == len(made.queue) == 3 + 2
+    assert made.search.trials == len(made.scheduler.queue) == 3 + 2
 
 
 def test_the_name_follows_what_affects_results_and_nothing_else(plan, monkeypatch):

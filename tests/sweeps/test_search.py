@@ -14,10 +14,11 @@ from evosearch.cli.main import main
 from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.execution import estimates, pool
+from evosearch.execution.bookkeeper import Bookkeeper
 from evosearch.reporting import report
 from evosearch.runs import refs
 from evosearch.runs.studies import read_study
-from evosearch.sweeps import driver, publish, tuning
+from evosearch.sweeps import driver, publish
 from evosearch.sweeps.plan import Plan, make_plan
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
@@ -147,7 +148,7 @@ def test_extending_keeps_trials_and_winner_and_selects_again_on_new_seeds(search
 def test_a_search_from_another_queues_its_winner_and_best_trials(finished):
     store, study = finished
     recipe = Recipe(("search=hybrid", *TINY, f"search.from={study.name}", "l2_decay=0"))
-    queued = [wish.params for wish in make_plan(store, recipe).queue]
+    queued = [wish.params for wish in make_plan(store, recipe).scheduler.queue]
     for trial in (study.selections[0].trial, *study.trials[:3]):
         unpinned = {key: value for key, value in trial.params.items() if key != "l2_decay"}
         assert unpinned in queued or trial.reference
@@ -167,15 +168,15 @@ def test_a_pareto_search_of_an_env_from_a_notebook(search):
 
 
 def test_a_running_study_reads_as_provisional(search, store, monkeypatch):
-    seen, record = [], tuning.Tuning.record
+    seen, end = [], Bookkeeper.end
 
-    def look(self, outcome):
-        record(self, outcome)
+    def look(*arguments, **keywords):
+        end(*arguments, **keywords)
         seen.append(read_study(store, "live"))
 
-    monkeypatch.setattr(tuning.Tuning, "record", look)
+    monkeypatch.setattr(Bookkeeper, "end", look)
     search("search.trials=2", "search.name=live")
-    assert [(len(s.trials), s.provisional, s.selections) for s in seen] == [
+    assert [(len(s.trials), s.provisional, s.selections) for s in seen[:2]] == [
         (1, True, ()),
         (2, True, ()),
     ]
@@ -183,7 +184,7 @@ def test_a_running_study_reads_as_provisional(search, store, monkeypatch):
 
 def test_a_time_limit_ends_the_trials_early_enough_for_a_winner(search, monkeypatch, capsys):
     """On a made-up clock, where each repeat takes a minute for each full budget."""
-    clock, record = {"now": 0.0, "counted": set()}, estimates.Pace.record
+    clock, record = {"now": 0.0, "counted": set()}, estimates.TimeEstimate.record
 
     def tick(self, repeat, seconds):
         if repeat not in clock["counted"]:
@@ -195,10 +196,9 @@ def test_a_time_limit_ends_the_trials_early_enough_for_a_winner(search, monkeypa
         clock["selecting"] = True
         real(*arguments)
 
-    monkeypatch.setattr(estimates.Pace, "record", tick)
+    monkeypatch.setattr(estimates.TimeEstimate, "record", tick)
     monkeypatch.setattr(driver, "select", select)
-    monkeypatch.setattr(driver.Stages, "_time_left", property(lambda _: 1500 - clock["now"]))
-    study = search("search.trials=100", "search.timeout=1500")
+    study = search("search.trials=100", "search.timeout=1500", clock=lambda: clock["now"])
     assert 5 < len(study.trials) < 100
     assert study.selections
     assert not study.provisional
@@ -219,16 +219,16 @@ def test_a_password_in_the_storage_url_is_never_shown(search, store, start):
 def test_trials_that_share_a_worker_as_on_a_gpu_equal_those_trained_alone(search, monkeypatch):
     same = "search.trials=6", "search.sampler=random", "search.pruner=none"
     alone = search(*same, "search.name=alone")
-    loads, send = [], pool._Worker.send
+    loads, submit = [], pool.Pool.submit
 
-    def count_then_send(worker, key, order):
-        loads.append(len(worker.orders))
-        send(worker, key, order)
+    def submit_then_count(self, key, item):
+        submit(self, key, item)
+        loads.append(self.load)
 
-    monkeypatch.setattr(pool._Worker, "send", count_then_send)
+    monkeypatch.setattr(pool.Pool, "submit", submit_then_count)
     monkeypatch.setattr(Plan, "repeats_on_gpu", 18)
     shared = search(*same, "search.name=shared")
-    assert max(loads) == 17
+    assert max(loads) == 18
     assert [t.run.tags[WEIGHTS] for t in shared.trials] == [
         t.run.tags[WEIGHTS] for t in alone.trials
     ]

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evosearch.config.compose import Recipe
-from evosearch.execution.estimates import Pace
 from evosearch.results.training import Point, Repeat
 from evosearch.tuning.objectives import Objective
 from evosearch.tuning.samplers import propose
+from evosearch.tuning.scheduler import is_clearly_behind
 from evosearch.tuning.space import read_space
-from evosearch.tuning.trials import Trial, clearly_behind, pareto_front, ranked
+from evosearch.tuning.trials import Trial, pareto_front, ranked
 
 SEARCH = Recipe(("search=hybrid",)).search()
 SPACE = read_space({"x": "interval(0,1)", "y": "tag(log,interval(1e-4,1))", "kind": ["a", "b"]})
@@ -60,12 +60,12 @@ def test_models_take_partial_failed_running_and_literal_trials(sampler):
 def test_pruning_compares_on_the_same_seeds_and_allows_for_noise():
     # The first seed is hard for everyone. Each leader's scores have a deviation of 10.
     leaders = [Trial(n, {}, None, "complete", (90 + n, 100 + n, 110 + n)) for n in range(5)]
-    assert clearly_behind([79], leaders)
-    assert not clearly_behind([81], leaders)
-    assert clearly_behind([81, 94], leaders)
-    assert not clearly_behind([-1000], leaders[:4])
+    assert is_clearly_behind([79], leaders)
+    assert not is_clearly_behind([81], leaders)
+    assert is_clearly_behind([81, 94], leaders)
+    assert not is_clearly_behind([-1000], leaders[:4])
     tied = [replace(leader, scores=(500, 500, 500)) for leader in leaders]
-    assert not clearly_behind([500], tied)
+    assert not is_clearly_behind([500], tied)
 
 
 def test_complete_trials_rank_before_pruned_ones_whatever_their_score():
@@ -93,13 +93,3 @@ def test_objectives_on_a_known_curve():
     assert Objective("auc", None).scores(repeats) == ((100 * 5 + 200 * 10) / 400,)
     assert Objective("pareto", 5).steps_to_threshold(repeats) == 200
     assert Objective("pareto", 11).steps_to_threshold(repeats) == 400
-
-
-def test_a_time_limit_costs_finalists_and_their_seeds_but_never_the_winners():
-    search = SEARCH.replace({"finalists": 3, "selection_repeats": 4, "final_repeats": 6})
-    pace = Pace(cores=2)
-    pace.record("one", 100.0)
-    assert pace.ending(search) == pytest.approx((16 + 12) / 2 * 100, rel=0.02)
-    fits = [pace.fitted(search, seconds) for seconds in (2000, 1250, 850, 0)]
-    sizes = [(fit.finalists, fit.selection_repeats, fit.final_repeats) for fit in fits]
-    assert sizes == [(3, 4, 6), (2, 4, 6), (1, 2, 6), (1, 1, 6)]

@@ -95,7 +95,7 @@ def run(trials, outcomes):
     return calls
 
 
-def test_winner_and_baseline_share_seeds_that_chose_nothing():
+def test_winner_and_baseline_share_held_out_seeds():
     outcomes = {0: [1], 1: [], 2: [3], 3: [2], 4: [0]}
     *finalists, winner, baseline = run(complete(0, 9, 8, 7), outcomes)
     assert (winner.trial.number, baseline.trial.number) == (2, 0)

@@ -1,0 +1,53 @@
+"""A job: one config to train, a repeat at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from evosearch.policies.saved import SavedPolicy
+from evosearch.results.records import JobStatus, State
+from evosearch.results.training import Repeat, Result
+from evosearch.settings.run import Settings
+from evosearch.tuning.objectives import Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    status: JobStatus
+    """As it enters the sweep's record."""
+    settings: Settings
+    start: SavedPolicy | None = None
+    objective: Objective | None = None
+    share: float = 1.0
+    """Of the full budget, for time estimates."""
+    should_prune: Callable[[Sequence[Repeat]], bool] | None = None
+    """Asked after each repeat but the last. Without it, the repeats run side by side."""
+    refusal: str | None = None
+    """Why it fails without being tried."""
+
+
+@dataclass(eq=False)
+class ActiveJob:
+    job: Job
+    status: JobStatus
+    checkpoints: Path
+    parts: dict[int, Result] = field(default_factory=dict)
+    """The result of each repeat that has finished."""
+    progress: dict[int, float] = field(default_factory=dict)
+
+    def result(self) -> Result:
+        """What one process would have made of the repeats so far."""
+        parts = [part for _, part in sorted(self.parts.items())]
+        best = max(parts, key=lambda part: part.validation_return)
+        repeats = tuple(part.repeats[0] for part in parts)
+        return replace(best, settings=self.job.settings, repeats=repeats)
+
+    def verdict(self) -> tuple[State, str | None]:
+        """Its state now that another repeat has finished, and the reason for a failure."""
+        result, should_prune = self.result(), self.job.should_prune
+        if not math.isfinite(result.validation_return):
+            return "failed", "Its validation return is not a finite number."
+        if len(self.parts) == self.job.settings.repeats:
+            return "complete", None
+        return "pruned" if should_prune and should_prune(result.repeats) else "running", None

@@ -1,0 +1,125 @@
+"""Which study a search command goes on with, if any."""
+
+import json
+import shlex
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from evosearch.cluster.launchers import SHARED_STORE
+from evosearch.cluster.trial_store import TrialStore
+from evosearch.core.secrets import redact
+from evosearch.core.tags import Tag
+from evosearch.errors import UserError
+from evosearch.provenance.identity import digest
+from evosearch.results.records import JobStatus, RunRecord, State
+from evosearch.runs.studies import RecordCopy, find_study, read_jobs, study_of
+from evosearch.sweeps.plan import Plan
+from evosearch.tracking import artifacts
+from evosearch.tracking.store import Store
+from evosearch.tuning.trials import Trial
+
+
+def is_outdated(plan: Plan, store: Store, record: TrialStore) -> bool:
+    """Whether the record has ceased to be that of the study of this name."""
+    if record.has_other_trials and "identity" not in record.user_attrs:
+        raise UserError(
+            f"search.storage holds a study '{record.name}' that evosearch did not make. "
+            "Choose another search.name."
+        )
+    if not record.parent_id:  # It is new, or evosearch 0.1 made it, or its making was cut short.
+        return record.has_other_trials or bool(record.jobs())
+    if plan.search.storage and not store.with_prefix(record.parent_id, deleted=True):
+        raise UserError(
+            f"Study '{plan.name}' has trials in Optuna's storage but no run in {store}. "
+            "Start anew under another search.name. To join a search on another machine, both "
+            f"need the same store. {SHARED_STORE}"
+        )
+    parent = find_study(store, plan.name)
+    if parent and parent.run_id == record.parent_id:
+        copy = RecordCopy.read(store, parent.run_id)
+        has_moved = copy is not None and copy.record_id != record.attrs["id"]
+        return has_moved or _is_hopeless(record.state, record.jobs())
+    return True
+
+
+def require_same_identity(plan: Plan, stored: dict[str, Any]) -> None:
+    differences = [
+        f"  {key}: was {was}, now {now}"
+        for key in sorted(stored | plan.identity)
+        if (was := _shown(stored, key)) != (now := _shown(plan.identity, key))
+    ]
+    if differences:
+        raise UserError(
+            f"Study '{plan.name}' was started with other settings:\n"
+            + "\n".join(differences)
+            + "\nGo back to those, or choose another search.name."
+        )
+
+
+def study_to_adopt(plan: Plan, store: Store) -> RunRecord | None:
+    """A study that the store has under this name, while its record is in another storage."""
+    if (parent := find_study(store, plan.name)) is None:
+        return None
+    copy = RecordCopy.read(store, parent.run_id)
+    jobs = [job for job, _ in read_jobs(store, parent, copy)]
+    if _is_hopeless(copy.state if copy else parent.state, jobs):
+        return None
+    if copy:
+        require_same_identity(plan, copy.identity)
+    elif parent.tags.get(Tag.IDENTITY) != digest(plan.identity):
+        raise UserError(f"Study '{plan.name}' has other settings. Choose another search.name.")
+    return parent
+
+
+def begin_record(
+    plan: Plan,
+    store: Store,
+    record: TrialStore,
+    adopted: RunRecord | None,
+    arguments: Sequence[str],
+) -> None:
+    """The parent's id is written last: a record without one is not used."""
+    identity = json.loads(redact(json.dumps(plan.identity)))
+    record.storage.optuna.set_study_user_attr(record.study_id, "identity", identity)
+    record.set("id", uuid.uuid4().hex)
+    if adopted:
+        _adopt_jobs(plan, store, record, adopted)
+    record.set("parent", adopted.run_id if adopted else _new_parent(plan, store, arguments))
+
+
+def _adopt_jobs(plan: Plan, store: Store, record: TrialStore, parent: RunRecord) -> None:
+    jobs = read_jobs(store, parent, RecordCopy.read(store, parent.run_id))
+    for job, run in sorted(jobs, key=lambda pair: int(pair[0].tags[Tag.TRIAL])):
+        if job.role == "trial":
+            if (trial := Trial.of(job)).number != len(record.trials):
+                continue
+            record.add(trial, plan.scheduler.space)
+        if 0 < len(job.scores) < run.metrics.get("repeats", 0):  # Its tags give only the mean.
+            repeats = artifacts.read_result(run.folder()).repeats
+            job = replace(job, scores=plan.objective.scores(repeats))
+        record.put(job if job.finished else replace(job, state="killed", is_training=False))
+    if jobs and (selections := study_of(store, parent).selections):
+        record.set("selected", int(selections[-1].winner.tags[Tag.SELECTION]))
+
+
+def _new_parent(plan: Plan, store: Store, arguments: Sequence[str]) -> str:
+    tags = {Tag.IDENTITY: digest(plan.identity)}
+    if arguments:
+        tags[Tag.COMMAND] = shlex.join(map(redact, arguments))
+    # Unlike a tag, a param cannot be edited, so the study is always found by its name.
+    params = {key: value for key, value in plan.identity.items() if key.startswith("search.")}
+    return store.start(
+        plan.settings, "study", plan.name, study=plan.name, tags=tags, start=plan.start,
+        params=params | {Tag.STUDY: plan.name},
+    )  # fmt: skip
+
+
+def _is_hopeless(state: State, jobs: Sequence[JobStatus]) -> bool:
+    """A study that failed before any result starts anew, as a failed run does."""
+    return state == "failed" and all(job.state != "complete" for job in jobs)
+
+
+def _shown(identity: dict[str, Any], key: str) -> str:
+    return redact(json.dumps(identity[key], sort_keys=True)) if key in identity else "not set"
