@@ -138,7 +138,7 @@ def test_extending_keeps_trials_and_winner_and_selects_again_on_new_seeds(search
     old, new = second.selections
     assert old == first.selections[0]
     assert new.winner.params["seed"] != old.winner.params["seed"]
-    assert refs.resolve_in(store, name) == new.winner
+    assert refs.resolve_in(store, name) == refs.resolve_in(store, second.run.run_id) == new.winner
     assert len(store.find(role="study")) == 1
 
     with pytest.raises(UserError, match=r"nes.sigma: was 0\.\d+, now 0.77"):

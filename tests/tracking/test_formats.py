@@ -4,12 +4,12 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from stored_results import log_run
+from stored_results import log_run, make_result
 
 from evosearch.runs import refs
 from evosearch.runs.export import export
 from evosearch.runs.studies import read_study
-from evosearch.tracking import artifacts
+from evosearch.tracking import artifacts, internals
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
 
@@ -22,7 +22,7 @@ def root(request, tmp_path_factory):
     return root
 
 
-def test_the_store_is_read_and_written_to(root):
+def test_the_store_is_read(root):
     store = Store(root / "store")
     study = read_study(store, "tiny")
     assert len(study.trials) == 5
@@ -35,7 +35,12 @@ def test_the_store_is_read_and_written_to(root):
     (warm,) = store.find(role="run")
     assert artifacts.read_start(warm.folder()).sha256 == warm.tags["evosearch.init_sha256"]
 
-    added = store.client.mlflow.get_run(log_run(store, result))
+
+def test_the_store_is_written_to(root):
+    store = Store(root / "store")
+    if store.database.revision() not in internals.known_revisions():
+        pytest.skip("A newer MLflow than this one wrote the store.")
+    added = store.client.mlflow.get_run(log_run(store, make_result()))
     assert added.info.artifact_uri.startswith(root.as_uri())
 
 

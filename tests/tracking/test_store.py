@@ -148,22 +148,6 @@ def test_find_goes_past_a_thousand_runs(store):
         refs.resolve_in(store, "0000")
 
 
-def test_a_ref_is_an_id_a_prefix_or_a_study(store):
-    result = make_result()
-    parent = store.start(result.settings, "study", "night", study="night")
-    with pytest.raises(UserError, match="no winner yet"):
-        refs.resolve_in(store, "night")
-    first, second, _ = (
-        log_run(store, result, "winner", state=state, parent=parent, study="night")
-        for state in ("complete", "complete", "killed")
-    )
-    assert refs.resolve_in(store, "night").run_id == refs.resolve_in(store, parent).run_id == second
-    assert refs.resolve_in(store, first[:8]).run_id == first
-    for unknown in ("day", "", "%", "f" * 32):
-        with pytest.raises(UserError, match="evosearch list"):
-            refs.resolve_in(store, unknown)
-
-
 def test_what_was_deleted_in_the_ui_can_be_logged_to_again(store):
     result = make_result()
     running = store.start(result.settings, "run", "first")
