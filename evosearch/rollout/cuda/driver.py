@@ -14,7 +14,8 @@ from evosearch.dynamics.lanes import Lanes
 from evosearch.dynamics.task import Task
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
-from evosearch.rollout.cuda.device import Device, Kernel, find_device
+from evosearch.rollout.cuda.base import Device, Kernel
+from evosearch.rollout.cuda.device import find_device
 from evosearch.rollout.cuda.kernel import RAISED, build_kernel
 from evosearch.rollout.episode import LENGTH, MOMENTS, check_shapes, outcome_of
 from evosearch.rollout.request import Outcome, Request

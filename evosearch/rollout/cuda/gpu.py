@@ -12,7 +12,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from evosearch.errors import UserError
-from evosearch.rollout.cuda.device import BLOCK, Kernel
+from evosearch.rollout.cuda.base import BLOCK, Kernel
 
 _MOST_LAUNCH_BYTES = 1 << 30
 """The host pins as much, and a larger launch would be no faster."""

@@ -14,7 +14,7 @@ from numba.cuda import simulator
 from numpy.typing import NDArray
 
 from evosearch.jit.cache import compile_cached
-from evosearch.rollout.cuda.device import BLOCK, Kernel
+from evosearch.rollout.cuda.base import BLOCK, Kernel
 from evosearch.rollout.cuda.ptx import argument_types
 
 _JUNK = 0xFF  # NaN as a float, so that reading what was never written shows
