@@ -9,7 +9,7 @@ from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.record import SweepRecord
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
-from evosearch.execution.job import ActiveJob, Job
+from evosearch.execution.job import ActiveJob, Job, JobHooks
 from evosearch.provenance.identity import digest
 from evosearch.results.records import RunRecord, State
 from evosearch.results.training import Result
@@ -20,7 +20,10 @@ from evosearch.tracking.store import Store
 
 
 class Bookkeeper:
-    def __init__(self, store: Store, coordinator: Coordinator[SweepRecord]) -> None:
+    def __init__(
+        self, store: Store, coordinator: Coordinator[SweepRecord], hooks: JobHooks
+    ) -> None:
+        self._hooks = hooks
         self._store, self._coordinator, self._record = store, coordinator, coordinator.record
         self._parent = store.get(self._record.parent_id)
         self._checkpoints = store.files / "studies" / "checkpoints" / self._parent.run_id
@@ -30,6 +33,7 @@ class Bookkeeper:
         status = self._record.job(job.status.name)
         assert status is not None
         active = ActiveJob(job, status, self._checkpoints / digest(status.name, length=16))
+        self._hooks.on_start(status.name, job.settings)
         earlier = self._earlier_run(active) if status.attempts > 1 else None
         if earlier and self._store.read_file(earlier.run_id, artifacts.REPEATS):
             # Its process died between storing the result and recording it.
@@ -82,6 +86,7 @@ class Bookkeeper:
         self._coordinator.transaction(release)
         if status.finished:
             shutil.rmtree(active.checkpoints, ignore_errors=True)
+        self._hooks.on_end(status.name, active.job.settings, result, status.reason)
 
     def mark_orphans(self, reason: str = "Its process died.") -> None:
         """In a transaction: corrects runs that say they are running, though no node has them."""

@@ -12,6 +12,18 @@ from evosearch.settings.run import Settings
 from evosearch.tuning.objectives import Objective
 
 
+class JobHooks:
+    """Told of each job, in the process that schedules it. A subclass must be picklable."""
+
+    def on_start(self, name: str, settings: Settings) -> None:
+        pass
+
+    def on_end(
+        self, name: str, settings: Settings, result: Result | None, reason: str | None
+    ) -> None:
+        pass
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     status: JobStatus

@@ -13,7 +13,7 @@ from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.record import SweepRecord
 from evosearch.core.secrets import redact
 from evosearch.execution.bookkeeper import Bookkeeper
-from evosearch.execution.job import Job
+from evosearch.execution.job import Job, JobHooks
 from evosearch.execution.runner import Runner
 from evosearch.reporting.progress import SweepDisplay
 from evosearch.results.records import State
@@ -34,6 +34,7 @@ class Sweep(ABC, Generic[Record]):
     backends: set[str]
     useful_jobs: int
     """How many of a cluster's jobs to ask for, when `workers` does not say."""
+    hooks = JobHooks()
 
     @abstractmethod
     def open(self, folder: Path, edition: int | None) -> Record: ...
@@ -93,7 +94,7 @@ class SweepContext(Generic[Record]):
     ) -> None:
         self.store, self.coordinator, self.display = store, coordinator, display
         self.record = coordinator.record
-        self.bookkeeper = Bookkeeper(store, coordinator)
+        self.bookkeeper = Bookkeeper(store, coordinator, sweep.hooks)
         self.set_state = partial(sweep.set_state, store, self.record)
         self._sweep = sweep
         self._failures_shown = {job.name for job in self.record.jobs() if job.state == "failed"}

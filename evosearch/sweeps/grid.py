@@ -16,7 +16,7 @@ from evosearch.cluster.storage import open_storage
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
-from evosearch.execution.job import Job
+from evosearch.execution.job import Job, JobHooks
 from evosearch.execution.runner import Runner
 from evosearch.provenance.identity import digest, identity_of, require_same
 from evosearch.results.records import JobStatus, RunRecord
@@ -33,10 +33,10 @@ _RETRIES = 5
 
 
 def run_grid(
-    points: Mapping[str, Settings], launcher: Launcher | None = None
+    points: Mapping[str, Settings], launcher: Launcher | None = None, hooks: JobHooks | None = None
 ) -> tuple[RunRecord, list[RunRecord]]:
     """Gives the parent and its children. An unfinished grid of the same points is resumed."""
-    record, store = run_sweep(Grid(points), launcher), Store()
+    record, store = run_sweep(Grid(points), launcher, hooks), Store()
     parent = replace(store.get(record.parent_id), state=record.state)
     return parent, store.find(parent=parent.run_id)
 

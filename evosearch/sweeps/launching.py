@@ -12,13 +12,15 @@ from typing import Generic
 from evosearch.cluster.batches import ASK_SECONDS, Batch
 from evosearch.cluster.launchers import Launcher
 from evosearch.errors import MachineError, UserError
+from evosearch.execution.job import JobHooks
 from evosearch.reporting.text import plural
 from evosearch.rollout.backend import require_hardware, worker_count
 from evosearch.sweeps.context import Record, Sweep, SweepContext
 from evosearch.sweeps.joining import Participant
 
 
-def run_sweep(sweep: Sweep[Record], launcher: Launcher | None) -> Record:
+def run_sweep(sweep: Sweep[Record], launcher: Launcher | None, hooks: JobHooks | None) -> Record:
+    sweep.hooks = hooks or sweep.hooks
     if launcher is None or launcher.is_local:
         _require_hardware(sweep)
     if launcher is None or launcher.stays_in_process:

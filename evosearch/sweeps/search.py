@@ -16,6 +16,7 @@ from evosearch.config.compose import Recipe
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
+from evosearch.execution.job import JobHooks
 from evosearch.provenance.identity import require_same
 from evosearch.reporting import text
 from evosearch.results.records import RunRecord, State, StudyRecord
@@ -47,10 +48,11 @@ def run_plan(
     started: float,
     arguments: Sequence[str] = (),
     launcher: Launcher | None = None,
+    hooks: JobHooks | None = None,
     clock: Clock = time.time,
 ) -> StudyRecord:
     """`search.timeout` counts from `started`. `arguments` are kept for the report."""
-    record = run_sweep(Search(plan, lambda: clock() - started, arguments), launcher)
+    record = run_sweep(Search(plan, lambda: clock() - started, arguments), launcher, hooks)
     if record.state != "complete":
         raise UserError(record.reason or f"{plan.name} was stopped. The same command resumes it.")
     dashboard = shlex.join(["optuna-dashboard", redact(record.storage.location)])
