@@ -9,6 +9,7 @@ class Tag:
     GRID = "evosearch.grid"
     """A param of a grid's parent run, as STUDY is of a study's. Params cannot be edited."""
     INIT_SHA256 = "evosearch.init_sha256"
+    MLFLOW_USER = "mlflow.user"
     NAME = "mlflow.runName"
     PARENT = "mlflow.parentRunId"
     REASON = "evosearch.reason"
@@ -16,6 +17,7 @@ class Tag:
     ROLE = "evosearch.role"
     STATE = "evosearch.state"
     STUDY = "evosearch.study"
+    USER = "evosearch.user"
     WEIGHTS_SHA256 = "evosearch.weights_sha256"
     VARIES = "evosearch.varies"
 

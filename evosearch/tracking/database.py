@@ -16,8 +16,8 @@ from filelock import FileLock
 
 from evosearch.errors import UserError
 from evosearch.tracking import internals
-from evosearch.tracking.errors import disk_errors
-from evosearch.tracking.fields import StoredRun
+from evosearch.tracking.errors import DAMAGED, StoreError, disk_errors
+from evosearch.tracking.records import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,17 @@ class Database:
 
     @property
     def uri(self) -> str:
-        return f"sqlite:///{quote(self.path.as_posix(), safe='/:')}"
+        """SQLAlchemy decodes the path from version 2.1 on, and takes it as it is before that."""
+        from sqlalchemy import make_url
+
+        path = self.path.as_posix()
+        for uri in (f"sqlite:///{quote(path, safe='/:')}", f"sqlite:///{path}"):
+            if make_url(uri).database == path:
+                return uri
+        raise UserError(
+            f"This SQLAlchemy cannot open a path with a '?' in it, as {path} has. "
+            "Rename the folder, or run `pip install --upgrade sqlalchemy`."
+        )
 
     @property
     def files(self) -> Path:
@@ -63,7 +73,11 @@ class Database:
         if not self.path.exists():
             return None
         with self._open() as connection:
-            return internals.revision(connection)
+            revision = internals.revision(connection)
+        # SQLite takes a file that was cut down to nothing for a new one.
+        if revision is None and self.path.stat().st_size <= 1 and self.runs.exists():
+            raise StoreError(f"Cannot use {self.path}: it is empty. {DAMAGED}")
+        return revision
 
     def prepare(self) -> None:
         """Creates or upgrades the database on a copy: MLflow does both unsafely, in place."""
@@ -113,6 +127,12 @@ class Database:
                 # Experiments that other programs made in the same store hold plain paths.
                 for prefix in (old, url2pathname(urlsplit(old).path)):
                     internals.replace_prefix(connection, prefix, f"{self.files.as_uri()}/")
+
+    def point_at_files(self, run_id: str, current_uri: str) -> None:
+        """A run keeps its files in `runs`, even if the user's own experiment would not."""
+        if current_uri != (uri := self.artifacts(run_id).as_uri()):
+            with self._open() as connection:
+                internals.set_artifact_uri(connection, run_id, uri)
 
     def write_files(self, run_id: str, folder: Path) -> None:
         """Each file appears whole. MLflow's client would remember a run's folder after a move."""

@@ -3,15 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from collections.abc import Mapping
+from typing import Any
 
 from evosearch.core.secrets import redact
-from evosearch.core.tags import Tag
-from evosearch.results.records import Role, RunRecord, State
-from evosearch.tracking.artifacts import check_format
 
 NAME_LIMIT = 250
 _VALUE_LIMIT = 6000
@@ -40,33 +35,10 @@ def as_key(key: str) -> str:
     return re.sub(r"^\W|[^\w.\- ]", "_", key)[: NAME_LIMIT - 9] + "_" + _digest(key)
 
 
+def fits_a_filter(text: str) -> bool:
+    """MLflow's filters cannot escape a quote, so only harmless text may go into one."""
+    return bool(re.fullmatch(r"[\w.\- :,=]+", text))
+
+
 def as_fields(values: Mapping[str, Any]) -> dict[str, str]:
     return {as_key(key): as_text(value) for key, value in values.items()}
-
-
-class StoredRun(NamedTuple):
-    """A run as MLflow has it."""
-
-    run_id: str
-    start_time: int
-    lifecycle_stage: str
-    params: dict[str, str]
-    metrics: dict[str, float]
-    tags: dict[str, str]
-
-
-def make_record(run: StoredRun, folder: Callable[[], Path]) -> RunRecord:
-    check_format(int(run.tags[Tag.FORMAT]), f"Run {run.run_id}")
-    return RunRecord(
-        run_id=run.run_id,
-        name=run.tags[Tag.NAME],
-        env=run.tags[Tag.ENV],
-        role=cast(Role, run.tags[Tag.ROLE]),
-        state=cast(State, run.tags[Tag.STATE]),
-        started=datetime.fromtimestamp(run.start_time / 1000, UTC).astimezone(),
-        params=run.params,
-        metrics=run.metrics,
-        tags=run.tags,
-        folder=folder,
-        deleted=run.lifecycle_stage == "deleted",
-    )

@@ -8,13 +8,13 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import chain
+from itertools import starmap
 from sqlite3 import Connection
 from typing import Any
 from wsgiref.types import WSGIApplication
 
 from evosearch.core.tags import Tag
-from evosearch.tracking.fields import StoredRun
+from evosearch.tracking.records import CHOICES, OUR_PARAMS, PARENT_PARAMS, StoredRun
 
 VIEW_TAG = "mlflow.sharedViewState.{name}"
 """The experiment tag in which the UI looks for a saved view."""
@@ -51,12 +51,17 @@ def open_and_close(uri: str, artifact_root: str) -> None:
 
 
 def our_locations(connection: Connection) -> set[str]:
-    """Where the experiments that we made keep their files."""
+    """The `mlruns/runs` folders that the database refers to."""
     query = (
-        "SELECT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
-        "WHERE key = ? AND artifact_location LIKE 'file:%/mlruns/runs'"
+        "SELECT artifact_location FROM experiments UNION "
+        "SELECT replace(artifact_uri, '/' || run_uuid || '/artifacts', '') FROM runs"
     )
-    return {location for (location,) in connection.execute(query, [Tag.FORMAT])}
+    found = connection.execute(f"SELECT * FROM ({query}) WHERE artifact_location LIKE 'file:%'")
+    return {location for (location,) in found if location.endswith("/mlruns/runs")}
+
+
+def set_artifact_uri(connection: Connection, run_id: str, uri: str) -> None:
+    connection.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", [uri, run_id])
 
 
 def replace_prefix(connection: Connection, old: str, new: str) -> None:
@@ -77,14 +82,38 @@ def read_runs(
     prefix: str,
     deleted: bool,
 ) -> list[StoredRun]:
-    has = "EXISTS (SELECT 1 FROM {} WHERE run_uuid = runs.run_uuid AND key = ? {})"
-    conditions = ["run_uuid >= ? AND run_uuid < ?", has.format("tags", "")]
-    conditions += [has.format("tags", "AND value = ?")] * len(tags)
-    conditions += [has.format("params", "AND value = ?")] * len(params)
-    conditions += [] if deleted else ["lifecycle_stage = 'active'"]
-    chosen = f"FROM runs WHERE {' AND '.join(conditions)}"
-    # Ids are hexadecimal, so "g" sorts after every ending of the prefix.
-    values = [prefix, f"{prefix}g", Tag.ROLE, *chain(*tags.items(), *params.items())]
+    """Gives the runs that may match once their tags are repaired, oldest first."""
+    values: dict[str, str] = {}
+
+    def bound(*texts: str) -> str:
+        names = [f"v{len(values) + index}" for index in range(len(texts))]
+        values.update(zip(names, texts, strict=True))
+        return ", ".join(f":{name}" for name in names)
+
+    def has(table: str, key: str, *any_of: str) -> str:
+        row = f"run_uuid = runs.run_uuid AND key = {bound(key)}"
+        row += f" AND value IN ({bound(*any_of)})" if any_of else ""
+        return f"EXISTS (SELECT 1 FROM {table} WHERE {row})"
+
+    def may_have(key: str, value: str) -> str:
+        if key == Tag.STUDY:
+            return f"{has('tags', key, value)} OR {has('params', key, value)}"
+        if key not in CHOICES:
+            return has("tags", key, value)
+        no_other = f"NOT {has('tags', key, *set(CHOICES[key]) - {value})}"
+        if value in PARENT_PARAMS:
+            return f"{no_other} OR {has('params', PARENT_PARAMS[value])}"
+        return no_other
+
+    conditions = [
+        # Ids are hexadecimal, so "g" sorts after every ending of the prefix.
+        f"run_uuid >= {bound(prefix)} AND run_uuid < {bound(prefix + 'g')}",
+        "TRUE" if deleted else "lifecycle_stage = 'active'",
+        *starmap(may_have, tags.items()),
+        *(has("params", *item) for item in params.items()),
+        f"{has('tags', Tag.ROLE)} OR {' AND '.join(has('params', key) for key in OUR_PARAMS)}",
+    ]
+    chosen = f"FROM runs WHERE ({') AND ('.join(conditions)})"
 
     def by_run(table: str, value: str = "value") -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -96,10 +125,11 @@ def read_runs(
     connection.execute("BEGIN")  # All four queries see the same data, while workers write.
     metrics = by_run("latest_metrics", "CASE WHEN is_nan THEN NULL ELSE value END")
     all_params, all_tags = by_run("params"), by_run("tags")
-    query = f"SELECT run_uuid, start_time, lifecycle_stage {chosen} ORDER BY 2, 1"
+    columns = "run_uuid, start_time, lifecycle_stage, status, user_id"
+    rows = connection.execute(f"SELECT {columns} {chosen} ORDER BY 2, 1", values)
     return [
-        StoredRun(run, started, stage, all_params[run], metrics[run], all_tags[run])
-        for run, started, stage in connection.execute(query, values)
+        StoredRun._make([run, *about, all_params[run], metrics[run], all_tags[run]])
+        for run, *about in rows
     ]
 
 

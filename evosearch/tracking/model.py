@@ -18,7 +18,7 @@ from evosearch.policies.mlp import Mlp
 from evosearch.policies.saved import SavedPolicy, Tensors
 from evosearch.policies.spaces import to_json
 from evosearch.tracking import fields, model_loader
-from evosearch.tracking.switches import our_switches
+from evosearch.tracking.connection import our_switches
 
 log = logging.getLogger(__name__)
 

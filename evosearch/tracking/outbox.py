@@ -14,12 +14,18 @@ from pathlib import Path
 from filelock import FileLock
 
 from evosearch.core.secrets import redact_files
+from evosearch.errors import UserError
 from evosearch.results.records import State
 from evosearch.tracking import artifacts
-from evosearch.tracking.errors import RefusedError, StoreError, disk_errors
+from evosearch.tracking.errors import AccessError, RefusedError, StoreError, disk_errors
 from evosearch.tracking.metrics import Curve
 
 log = logging.getLogger(__name__)
+
+_REST_SECONDS = 60
+"""How long reading goes on without trying again what could not be delivered."""
+_PATIENCE_SECONDS = 2
+"""A flush gives up once its failures have taken this long."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +38,19 @@ class Change:
     curves: dict[str, Curve] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outbox:
-    """Runs share 16 queues, by the first digit of their id, so that workers seldom wait."""
+    """A run's changes arrive in order, and a run whose changes are stuck holds up no other."""
 
     folder: Path
-    deliver: Callable[[Change, Path], None]
+    apply: Callable[[Change, Path], None]
     """Takes a change and the folder of its artifacts. Must be safe to repeat."""
+    _resting_until: float = 0
 
     def post(self, change: Change, write_files: Callable[[Path], object] | None = None) -> None:
         """The change is safe once this returns, even if it has not been delivered."""
-        queue = change.run_id[0]
-        draft = self.folder / f"{queue}.draft"
-        with disk_errors(self.folder), self._lock(queue):
+        draft = self.folder / f"{change.run_id[0]}.draft"
+        with disk_errors(self.folder), self._lock(change.run_id):
             shutil.rmtree(draft, ignore_errors=True)
             (draft / "files").mkdir(parents=True)
             if write_files:
@@ -53,37 +59,60 @@ class Outbox:
             content = {"format": artifacts.FORMAT, **asdict(change)}
             (draft / "change.json").write_text(json.dumps(content))
             draft.rename(self.folder / f"{change.run_id}-{time.time_ns()}.change")
-            self._deliver_queue(queue)
+            try:
+                self._deliver(change.run_id)
+            except StoreError as error:
+                self._postpone(error)
 
     def flush(self) -> None:
-        """Delivers what earlier commands, or this one, could not."""
-        for queue in {entry.name[0] for entry in self.folder.glob("*.change")}:
-            with disk_errors(self.folder), self._lock(queue):
-                if not self._deliver_queue(queue):
-                    return
-
-    def holds(self, run_id: str) -> bool:
-        return any(self.folder.glob(f"{run_id}-*.change"))
-
-    def _lock(self, queue: str) -> FileLock:
-        return FileLock(self.folder / f"{queue}.lock")
-
-    def _deliver_queue(self, queue: str) -> bool:
-        for entry in sorted(self.folder.glob(f"{queue}*.change")):
+        """Delivers what earlier commands, or this one, could not. It never fails."""
+        if time.monotonic() < self._resting_until:
+            return
+        failure, wasted = None, 0.0
+        for run_id in sorted(
+            {path.name.partition("-")[0] for path in self.folder.glob("*.change")}
+        ):
+            started = time.monotonic()
             try:
-                self.deliver(_read_change(entry), entry / "files")
+                self.deliver(run_id)
+            except UserError as error:
+                failure, wasted = error, wasted + time.monotonic() - started
+                if wasted > _PATIENCE_SECONDS:
+                    break
+        if failure:
+            self._postpone(failure)
+
+    def deliver(self, run_id: str) -> None:
+        """Raises the reason if any of this run's changes must go on waiting."""
+        if self._entries(run_id):
+            with disk_errors(self.folder), self._lock(run_id):
+                self._deliver(run_id)
+
+    def _postpone(self, error: UserError) -> None:
+        self._resting_until = time.monotonic() + _REST_SECONDS
+        log.warning("%s Results wait in %s until then.", error, self.folder)
+
+    def _lock(self, run_id: str) -> FileLock:
+        """Runs share 16 locks, by the first digit of their id, so that workers seldom wait."""
+        return FileLock(self.folder / f"{run_id[0]}.lock")
+
+    def _entries(self, run_id: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{run_id}-*.change"))
+
+    def _deliver(self, run_id: str) -> None:
+        for entry in self._entries(run_id):
+            try:
+                self.apply(_read_change(entry), entry / "files")
+            except AccessError:
+                raise  # The right login will get it through.
             except RefusedError as error:
                 kept = entry.rename(entry.with_suffix(".refused"))
                 log.warning("%s The data is kept in %s.", error, kept)
-            except StoreError as error:
-                log.warning("%s Results wait in %s until then.", error, self.folder)
-                return False
             else:
-                # Renamed first, so that a kill cannot leave half an entry in the queue.
-                delivered = self.folder / f"{queue}.delivered"
+                # Renamed first, so that a kill cannot leave half an entry to be delivered.
+                delivered = self.folder / f"{run_id[0]}.delivered"
                 shutil.rmtree(delivered, ignore_errors=True)
                 shutil.rmtree(entry.rename(delivered))
-        return True
 
 
 def _read_change(entry: Path) -> Change:

@@ -1,8 +1,6 @@
 """The store of runs: `mlflow.db` and `mlruns/` in a folder, or MLFLOW_TRACKING_URI."""
 
-import getpass
 import hashlib
-import logging
 import os
 import re
 import shutil
@@ -12,7 +10,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from evosearch.core.secrets import redact, redact_files
 from evosearch.core.tags import Tag
@@ -26,32 +24,36 @@ from evosearch.tracking.database import Database
 from evosearch.tracking.errors import MissingRunError, StoreError, disk_errors
 from evosearch.tracking.metrics import curves, finals
 from evosearch.tracking.outbox import Change, Outbox
+from evosearch.tracking.records import make_record
 
 if TYPE_CHECKING:
     from evosearch.tracking.client import Client
 
 __all__ = ["Store", "StoreError"]
 
-log = logging.getLogger(__name__)
-
 
 class Store:
     """Picklable. Several processes may use one store at a time."""
 
     def __init__(self, folder: Path | None = None, create: bool = True) -> None:
-        """`folder` is the working directory by default. Readers pass `create=False`."""
+        """Opens the store in `folder`. Without one, it opens the store that MLFLOW_TRACKING_URI
+        names, or else the working directory's. Readers pass `create=False`."""
         self.folder = Path(folder or ".").resolve()
         self.files = self.folder / "mlruns"
         """For study files and checkpoints."""
-        uri = os.environ.get("MLFLOW_TRACKING_URI", "")
-        self.database = _database(uri, self.folder)
-        self.uri = self.database.uri if self.database else uri
+        # An experiment's id means nothing in another store.
+        environment = os.environ if folder is None else {}
+        self._uri = environment.get("MLFLOW_TRACKING_URI", "")
+        self._experiment = {
+            "id": environment.get("MLFLOW_EXPERIMENT_ID", ""),
+            "name": os.environ.get("MLFLOW_EXPERIMENT_NAME", ""),
+        }
+        self.database = _database(self._uri, self.folder)
         if create:
             self.create()
         elif self.database:
             with suppress(StoreError):  # A reader finds the files anyway, on a read-only disk too.
                 self.database.relocate()
-        self._flush()
 
     def create(self) -> Self:
         """Makes the store ready for writing, and makes it first if there is none."""
@@ -61,13 +63,18 @@ class Store:
             self.database.relocate()
             if self.database.revision() is None:
                 _ = self.client
+        self._flush()
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "client"}
+        return {key: item for key, item in vars(self).items() if key not in ("client", "_outbox")}
 
     def __str__(self) -> str:
         return str(self.database.path) if self.database else redact(self.uri)
+
+    @property
+    def uri(self) -> str:
+        return self.database.uri if self.database else self._uri
 
     @cached_property
     def client(self) -> "Client":
@@ -75,7 +82,7 @@ class Store:
 
         return Client(self.uri, self.database)
 
-    @property
+    @cached_property
     def _outbox(self) -> Outbox:
         if self.database:
             folder = self.database.files / "pending" / self.database.path.name
@@ -84,12 +91,8 @@ class Store:
         return Outbox(folder, lambda change, files: self.client.apply(change, files))
 
     def _flush(self) -> None:
-        if self.database and not self.database.path.exists():
-            return
-        try:
+        if self.database is None or self.database.path.exists():
             self._outbox.flush()
-        except StoreError as error:
-            log.warning("Some finished runs are not in the store yet. %s", error)
 
     def start(
         self,
@@ -114,9 +117,8 @@ class Store:
             Tag.STUDY: study,
             Tag.INIT_SHA256: start.sha256 if start else None,
         }
-        with suppress(KeyError, OSError):  # A container's user may have no name.
-            known["mlflow.user"] = getpass.getuser()
-        run_id = self.client.create_run(fields.as_fields({**tags, **_given(known)}))
+        all_tags = fields.as_fields({**tags, **_given(known)})
+        run_id = self.client.create_run(all_tags, self._experiment)
         self._outbox.post(
             Change(run_id, params=fields.as_fields({**settings.flat(), **params})),
             partial(artifacts.write_inputs, settings, start),
@@ -154,21 +156,21 @@ class Store:
         self._outbox.post(change, partial(artifacts.write_result, result) if result else None)
 
     def require_delivered(self, run_id: str) -> None:
-        if self._outbox.holds(run_id):
-            raise StoreError(
-                f"Cannot use the store at {self}. No result is lost: "
-                "run the same command again when the store is back."
-            )
+        """Raises the reason if the store still lacks any change to this run."""
+        self._outbox.deliver(run_id)
 
     def tag(self, run_id: str, key: str, value: str) -> None:
-        """For what matters only now: it is not kept for later if the store is away."""
-        with self.client.errors():
-            self.client.mlflow.set_tag(_checked(run_id), key, value)
+        """For what matters only now: it is not kept for later, nor set on a deleted run."""
+        self.client.tag(_checked(run_id), key, value)
 
     def discard(self, run_id: str) -> None:
-        """As deleting it in the UI does."""
-        with self.client.errors():
-            self.client.mlflow.delete_run(_checked(run_id))
+        """Does what deleting the run in the UI does."""
+        self.client.call(partial(self.client.mlflow.delete_run, _checked(run_id)))
+
+    def owns(self, record: RunRecord) -> bool:
+        """Whether the run is this user's. In a SQLite file every run is."""
+        signatures = (record.tags.get(key) for key in (Tag.MLFLOW_USER, Tag.USER))
+        return self.database is not None or any(map(self.client.experiments.is_own, signatures))
 
     def attach(self, run_id: str, path: Path) -> None:
         """Adds a file or a folder to the run's artifacts. Files of the same name are replaced."""
@@ -217,20 +219,28 @@ class Store:
         tags: Mapping[str, Any] = {},
         params: Mapping[str, Any] = {},
         deleted: bool = False,
+        mine: bool = False,
     ) -> list[RunRecord]:
-        """Oldest first. `deleted` adds the runs that were deleted in the UI."""
+        """Oldest first. `deleted` adds the runs that were deleted in the UI, and `mine` leaves
+        out those of other users."""
         known = {Tag.ROLE: role, Tag.STUDY: study, Tag.PARENT: parent, Tag.STATE: state}
         wanted = fields.as_fields({**tags, **_given(known)})
-        return self._find(wanted, fields.as_fields(params), "", deleted)
+        found = self._find(wanted, fields.as_fields(params), "", deleted)
+        return [record for record in found if not mine or self.owns(record)]
 
     def _find(
         self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool
     ) -> list[RunRecord]:
         self._flush()
         source = self.database or self.client
-        return [
-            fields.make_record(run, cache(partial(source.artifacts, run.run_id)))
+        records = (
+            make_record(run, cache(partial(source.artifacts, run.run_id)))
             for run in source.find(tags, params, prefix, deleted)
+        )
+        return [
+            record
+            for record in records
+            if tags.items() <= record.tags.items() and params.items() <= record.params.items()
         ]
 
 
@@ -238,7 +248,11 @@ def _database(uri: str, folder: Path) -> Database | None:
     if not uri:
         return Database(folder / "mlflow.db")
     if uri.startswith("sqlite:///"):
-        path = unquote(uri.removeprefix("sqlite:///").partition("?")[0])
+        path = uri.removeprefix("sqlite:///").partition("?")[0]
+        if "%" in path:  # What that means depends on SQLAlchemy's version.
+            from sqlalchemy import make_url
+
+            path = make_url(uri).database or path
         return Database((folder / path).resolve())
     if uri != "databricks" and urlsplit(uri).scheme in ("", "file"):
         raise UserError(

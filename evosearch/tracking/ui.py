@@ -9,9 +9,9 @@ from werkzeug.serving import make_server
 
 from evosearch.errors import UserError
 from evosearch.results.records import RunRecord
+from evosearch.tracking.connection import our_switches
 from evosearch.tracking.internals import ui_app
 from evosearch.tracking.store import Store
-from evosearch.tracking.switches import our_switches
 from evosearch.tracking.views import save_views
 
 log = logging.getLogger(__name__)

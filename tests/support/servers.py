@@ -1,5 +1,6 @@
 """Real PostgreSQL and MLflow servers on loopback, for tests and benchmarks."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,12 +9,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from base64 import b64encode
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.error import URLError
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 PASSWORD = "hunter2"
+LOGIN_PASSWORD = "s3cret-enough-for-mlflow"
+AUTH_CONFIG = f"""[mlflow]
+default_permission = READ
+database_uri = sqlite:///logins.db
+admin_username = admin
+admin_password = {LOGIN_PASSWORD}
+auth_cache_ttl_seconds = 600
+"""
 
 
 def free_port():
@@ -78,19 +88,28 @@ def answers(port):
 
 
 class Mlflow:
-    def __init__(self, folder, database):
-        self.port, self._folder, self._database = free_port(), folder, database
+    def __init__(self, folder, database, logins):
+        self._logins = logins
+        self.port, self.folder, self._database = free_port(), folder, database
         self.url = f"http://127.0.0.1:{self.port}"
 
     def start(self):
         command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={self.port}"]
         quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        log = self._folder / "server.log"
+        settings = {}
+        if self._logins:
+            command.append("--app-name=basic-auth")
+            (self.folder / "auth.ini").write_text(AUTH_CONFIG)
+            settings = {
+                "MLFLOW_AUTH_CONFIG_PATH": "auth.ini",
+                "MLFLOW_FLASK_SERVER_SECRET_KEY": "x",
+            }
+        log = self.folder / "server.log"
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 [*command, f"--backend-store-uri={self._database}"],
-                cwd=self._folder,
-                env=os.environ | quiet,
+                cwd=self.folder,
+                env=os.environ | quiet | settings,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -99,6 +118,12 @@ class Mlflow:
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.2)
 
+    def add_user(self, name):
+        login = b64encode(f"admin:{LOGIN_PASSWORD}".encode()).decode()
+        headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
+        body = json.dumps({"username": name, "password": LOGIN_PASSWORD}).encode()
+        urlopen(Request(f"{self.url}/api/2.0/mlflow/users/create", body, headers)).close()
+
     def stop(self):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
@@ -106,9 +131,9 @@ class Mlflow:
 
 
 @contextmanager
-def mlflow_server(folder, database="sqlite:///mlflow.db"):
+def mlflow_server(folder, database="sqlite:///mlflow.db", logins=False):
     """It keeps its artifacts in the folder."""
-    server = Mlflow(folder, database)
+    server = Mlflow(folder, database, logins)
     try:
         server.start()
         yield server

@@ -1,5 +1,6 @@
 """The store after a kill, a move, a full disk or an upgrade."""
 
+import os
 import resource
 import shutil
 import sqlite3
@@ -7,12 +8,15 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import unquote
 
 import pytest
 from stored_results import empty_store, log_run, make_result
 
 from evosearch.errors import UserError
 from evosearch.tracking import artifacts
+from evosearch.tracking.database import Database
 from evosearch.tracking.errors import StoreError
 from evosearch.tracking.store import Store
 
@@ -185,6 +189,30 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(UserError, match="not a database"):
         Store(tmp_path)
     assert (tmp_path / "mlflow.db").read_text() == "notes " * 100
+
+
+@pytest.mark.parametrize("size", [0, 50, 4096, 300_000])
+def test_a_truncated_database_is_named_as_damaged_and_left_alone(store, size):
+    log_run(store, make_result())
+    os.truncate("mlflow.db", size)
+    for use in (Store, lambda: Store(create=False).find()):
+        with pytest.raises(StoreError, match=r"mlflow\.db.*damaged") as raised:
+            use()
+        assert "room" not in str(raised.value)
+    assert store.database.path.stat().st_size == size
+
+
+@pytest.mark.parametrize("decode", [unquote, str], ids=["SQLAlchemy 2.1", "SQLAlchemy 2.0"])
+def test_the_uri_names_our_file_whether_or_not_sqlalchemy_decodes_it(monkeypatch, decode):
+    def make_url(uri):
+        return SimpleNamespace(database=decode(uri.removeprefix("sqlite:///").partition("?")[0]))
+
+    monkeypatch.setattr("sqlalchemy.make_url", make_url)
+    for folder in ("/my project", "/é 50%20 #:"):
+        uri = Database(Path(folder, "mlflow.db")).uri
+        assert make_url(uri).database == f"{folder}/mlflow.db"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        assert Store(create=False).database.path == Path(folder, "mlflow.db")
 
 
 def test_a_sqlite_tracking_uri_is_honoured(store, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """If one of these fails after an upgrade of MLflow, tracking/internals.py must follow it.
 
-test_servers.py does the same for `ui_app`, which needs a process of its own.
+test_ui.py does the same for `ui_app`, which needs a process of its own.
 """
 
 import ast
@@ -25,7 +25,7 @@ def test_reading_the_tables_gives_what_mlflow_gives(store):
         ({}, {}, "", False, 3),
         ({}, {}, "", True, 4),
         ({"evosearch.study": AWKWARD, "evosearch.role": "trial"}, {}, "", False, 2),
-        ({"evosearch.study": "it's"}, {}, "", False, 0),
+        ({"evosearch.study": "night"}, {}, "", False, 0),
         ({}, {"repeats": "2"}, "", False, 3),
         ({}, {"repeats": "3"}, "", False, 0),
         ({}, {}, ids[1][:8], False, 1),

@@ -1,6 +1,7 @@
 """What the store holds, checked through MLflow's own client."""
 
 import logging
+import os
 import pickle
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 import pytest
-from stored_results import cartpole_settings, log_run, make_result
+from stored_results import cartpole_settings, empty_store, log_run, make_result
 
 from evosearch.errors import UserError
 from evosearch.runs import refs
@@ -148,18 +149,6 @@ def test_find_goes_past_a_thousand_runs(store):
         refs.resolve_in(store, "0000")
 
 
-def test_what_was_deleted_in_the_ui_can_be_logged_to_again(store):
-    result = make_result()
-    running = store.start(result.settings, "run", "first")
-    store.client.mlflow.delete_run(running)
-    store.finish(running, "complete", result)
-    assert [record.state for record in store.find()] == ["complete"]
-    store.client.mlflow.delete_experiment("1")
-    assert store.find() == []
-    assert store.get(log_run(store, result)).env == "cartpole"
-    assert len(store.client.mlflow.search_experiments()) == 2
-
-
 def test_an_experiment_that_the_user_made_is_left_to_them(store):
     theirs = store.client.mlflow.create_experiment("cartpole")
     run_id = log_run(store, make_result())
@@ -167,19 +156,15 @@ def test_an_experiment_that_the_user_made_is_left_to_them(store):
     assert store.client.mlflow.list_artifacts(run_id)
 
 
-def test_data_of_a_newer_format_is_refused(store):
+def test_data_of_a_newer_format_is_refused(store, caplog):
     record = store.get(log_run(store, make_result()))
     repeats = record.folder() / "repeats.json"
     repeats.write_text(repeats.read_text().replace('"format": 1', '"format": 2'))
     store.client.mlflow.set_tag(record.run_id, "evosearch.format", "2")
-    store.client.mlflow.set_experiment_tag("1", "evosearch.format", "2")
-    for use in (
-        store.find,
-        lambda: artifacts.read_result(record.folder()),
-        lambda: store.start(cartpole_settings(), "run", "next"),
-    ):
-        with pytest.raises(UserError, match="newer evosearch"):
-            use()
+    (record,) = store.find()
+    assert "newer evosearch" in caplog.text
+    with pytest.raises(UserError, match="newer evosearch"):
+        artifacts.read_result(record.folder())
 
 
 def test_passwords_are_stored_nowhere(store, tmp_path):
@@ -207,6 +192,34 @@ def test_a_file_is_written_at_once_or_never(store):
     with pytest.raises(StoreError):
         store.write_file(run_id, "blocked", b"third")
     store.require_delivered(run_id)
+
+
+def test_the_hosts_own_use_of_mlflow_and_ours_leave_each_other_alone(store, tmp_path, monkeypatch):
+    import mlflow
+
+    theirs = empty_store(tmp_path / "theirs")
+    environment = dict(os.environ, MLFLOW_ENABLE_ASYNC_LOGGING="true")
+    monkeypatch.setattr(os, "environ", environment)
+    monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", None)
+    mlflow.set_tracking_uri(theirs.uri)
+    try:
+        experiment = mlflow.set_experiment("notebook")
+        with mlflow.start_run() as active, mlflow.set_active_model(name="theirs") as model:
+            before = dict(environment)
+            here = log_run(Store(store.folder), make_result())
+            there = log_run(Store(), make_result())
+            assert environment == before
+            assert (mlflow.active_run(), mlflow.get_active_model_id()) == (active, model.model_id)
+    finally:
+        mlflow.set_tracking_uri(None)
+
+    assert [(run.run_id, run.state) for run in store.find()] == [(here, "complete")]
+    assert [(run.run_id, run.state, run.parent) for run in theirs.find()] == [
+        (there, "complete", None)
+    ]
+    assert theirs.client.mlflow.get_run(there).info.experiment_id == experiment.experiment_id
+    assert not theirs.client.mlflow.get_logged_model(model.model_id).metrics
+    assert not theirs.client.mlflow.get_run(active.info.run_id).data.metrics
 
 
 def test_a_store_in_use_can_be_sent_to_a_worker(store):
@@ -252,8 +265,8 @@ sys.meta_path.insert(0, Spy())
 
 from evosearch.tracking.store import Store
 client = Store().client
-with client.errors():
-    print(os.environ["MLFLOW_DISABLE_TELEMETRY"], os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"])
+names = "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+client.call(lambda: print(*map(os.environ.get, names)))
 print(switches() == before)
 """
 
@@ -263,10 +276,12 @@ def test_telemetry_is_off_for_our_calls_and_the_environment_is_left_as_it_was(st
     assert output.split() == ["true", "true", "9", "True"]
 
 
-def test_mlflow_is_silent_in_our_calls_but_not_in_the_hosts_threads(store, monkeypatch):
-    client, logger, seen = store.client, logging.getLogger("mlflow"), BufferingHandler(9)
+def test_mlflow_is_silent_in_our_calls_but_not_in_the_hosts_threads(monkeypatch):
+    from evosearch.tracking.connection import our_switches
+
+    logger, seen = logging.getLogger("mlflow"), BufferingHandler(9)
     monkeypatch.setattr(logger, "handlers", [seen])
-    with client.errors(), ThreadPoolExecutor() as host:
+    with our_switches(), ThreadPoolExecutor() as host:
         logger.error("ours")
         host.submit(logger.error, "theirs")
     logger.error("later")

@@ -1,4 +1,4 @@
-"""`evosearch ui`, and a real tracking server. Both on loopback."""
+"""`evosearch ui`, on loopback."""
 
 import json
 import os
@@ -12,15 +12,13 @@ from urllib.parse import parse_qs, urlsplit
 from urllib.request import Request, urlopen
 
 import pytest
-from servers import answers, mlflow_server
-from stored_results import empty_store, log_run, make_result
+from servers import answers
+from stored_results import log_run, make_result
 
 from evosearch.cli import reading
 from evosearch.errors import UserError
 from evosearch.runs import refs
-from evosearch.tracking import artifacts, ui
-from evosearch.tracking.errors import StoreError
-from evosearch.tracking.store import Store
+from evosearch.tracking import ui
 from evosearch.tracking.views import save_views
 
 
@@ -99,34 +97,9 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
         assert listener.getsockname()[0] == "127.0.0.1"
 
 
-def test_a_tracking_server_that_falls_silent_loses_no_result(tmp_path, monkeypatch, capfd, caplog):
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    monkeypatch.chdir(tmp_path)
-    with mlflow_server(empty_store(tmp_path / "server").folder) as mlflow:
-        server, port = mlflow.process, mlflow.port
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ada:s3cret@127.0.0.1:{port}")
-        store, result = Store(), make_result()
-        parent = store.start(result.settings, "study", "it's", study="it's")
-        run_id = store.start(result.settings, "winner", "winner", parent=parent, study="it's")
-
-        os.killpg(server.pid, signal.SIGSTOP)
-        with monkeypatch.context() as patch:
-            patch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
-            store.finish(run_id, "complete", result)
-            with pytest.raises(StoreError, match="MLFLOW_TRACKING_URI") as raised:
-                store.start(result.settings, "run", "too early")
-        os.killpg(server.pid, signal.SIGCONT)
-
-        record = refs.resolve_in(Store(create=False), "it's")
-        assert (record.run_id, record.metrics["test/return"]) == (run_id, 99)
-        assert artifacts.read_result(record.folder()).policy.sha256 == result.policy.sha256
-        store.log_model(run_id, result.policy)
-        assert store.client.mlflow.get_run(run_id).outputs.model_outputs
-        reading.ui(run_id[:8], None)
-
-    printed = capfd.readouterr()
-    assert f"http://127.0.0.1:{port}/#/experiments/" in printed.out
-    assert "Results wait in" in caplog.text
-    assert "s3cret" not in printed.out + printed.err + caplog.text + str(raised.value)
-    assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"s3cret" in p.read_bytes()]
-    assert not (tmp_path / "mlflow.db").exists()
+def test_links_follow_the_runs_into_a_renamed_experiment(store):
+    log_study(store, "night")
+    store.client.mlflow.rename_experiment("1", "poles")
+    _, link = next(save_views(store, refs.subject(store, None)))
+    assert view_of(store, link)[1] == ["night 30", "night 10", "night 90"]
+    assert {e.name for e in store.client.mlflow.search_experiments()} == {"Default", "poles"}
