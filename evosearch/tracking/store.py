@@ -48,12 +48,8 @@ class Store:
             "id": environment.get("MLFLOW_EXPERIMENT_ID", ""),
             "name": os.environ.get("MLFLOW_EXPERIMENT_NAME", ""),
         }
-        self.database = _database(self._uri, self.folder)
         if create:
             self.create()
-        elif self.database:
-            with suppress(StoreError):  # A reader finds the files anyway, on a read-only disk too.
-                self.database.relocate()
 
     def create(self) -> Self:
         """Makes the store ready for writing, and makes it first if there is none."""
@@ -71,6 +67,15 @@ class Store:
 
     def __str__(self) -> str:
         return str(self.database.path) if self.database else redact(self.uri)
+
+    @cached_property
+    def database(self) -> Database | None:
+        """The SQLite file, if the store is one. Nothing is opened or checked before it is used."""
+        database = _database(self._uri, self.folder)
+        if database:
+            with suppress(StoreError):  # A reader finds the files anyway, on a read-only disk too.
+                database.relocate()
+        return database
 
     @property
     def uri(self) -> str:

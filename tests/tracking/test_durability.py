@@ -224,3 +224,4 @@ def test_a_sqlite_tracking_uri_is_honoured(store, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
     with pytest.raises(UserError, match="file store"):
         Store()
+    Store(create=False)  # As an unstored `train` does, without ever using it.
