@@ -1,34 +1,53 @@
-"""95% Student-t intervals. Samples are scores of independent trainings, never of episodes."""
+"""95% Student-t intervals. Samples are scores of independent trainings, never of episodes.
+
+A score that is not finite is left out, and so is a pair that has one.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean, variance
-
-from scipy.special import stdtrit
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import mean, stdev
 
 
 @dataclass(frozen=True)
 class Interval:
-    """Unbounded when a single training leaves the spread unknown."""
+    """Unbounded when a single training leaves the spread unknown, and NaN when none is left."""
 
     mean: float
     low: float = -math.inf
     high: float = math.inf
+    samples: int = field(default=0, compare=False)
+    """How many finite scores, or pairs, it rests on. Of two unpaired sets, the smaller counts."""
 
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
 
 
-def _around(mean: float, error: float, freedom: float) -> Interval:
+def _finite(scores: Iterable[float]) -> list[float]:
+    return [float(score) for score in scores if math.isfinite(score)]
+
+
+def finite_mean(scores: Iterable[float]) -> float:
+    """NaN if no score is finite."""
+    return mean(_finite(scores) or [math.nan])
+
+
+def _around(centre: float, error: float, freedom: float, samples: int) -> Interval:
+    from scipy.special import stdtrit  # Workers need only `finite_mean`, and start sooner.
+
     margin = float(stdtrit(freedom, 0.975)) * error
-    return Interval(mean, mean - margin, mean + margin)
+    return Interval(centre, centre - margin, centre + margin, samples)
+
+
+def _error(scores: Sequence[float]) -> float:
+    return stdev(scores) / math.sqrt(len(scores))
 
 
 def mean_interval(scores: Sequence[float]) -> Interval:
+    scores = _finite(scores)
     if len(scores) < 2:
-        return Interval(fmean(scores))
-    return _around(fmean(scores), math.sqrt(variance(scores) / len(scores)), len(scores) - 1)
+        return Interval(finite_mean(scores), samples=len(scores))
+    return _around(mean(scores), _error(scores), len(scores) - 1, len(scores))
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Interval:
@@ -38,11 +57,12 @@ def paired_difference(first: Sequence[float], second: Sequence[float]) -> Interv
 
 def unpaired_difference(first: Sequence[float], second: Sequence[float]) -> Interval:
     """Welch's interval, for trainings on different seeds."""
-    gap = fmean(first) - fmean(second)
-    if min(len(first), len(second)) < 2:
-        return Interval(gap)
-    a, b = (variance(scores) / len(scores) for scores in (first, second))
-    if a + b == 0:
-        return Interval(gap, gap, gap)
-    freedom = (a + b) ** 2 / (a**2 / (len(first) - 1) + b**2 / (len(second) - 1))
-    return _around(gap, math.sqrt(a + b), freedom)
+    first, second = _finite(first), _finite(second)
+    gap, samples = finite_mean(first) - finite_mean(second), min(len(first), len(second))
+    if samples < 2:
+        return Interval(gap, samples=samples)
+    error = math.hypot(_error(first), _error(second))
+    if error == 0:
+        return Interval(gap, gap, gap, samples)
+    freedom = 1 / sum((_error(each) / error) ** 4 / (len(each) - 1) for each in (first, second))
+    return _around(gap, error, freedom, samples)
