@@ -1,13 +1,15 @@
 """How our processes start and end, and how one learns that another has died."""
 
 import ctypes
+import multiprocessing.util
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psutil
 
@@ -18,6 +20,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 _POLL_SECONDS = 0.2
 _SET_PARENT_DEATH_SIGNAL = 1
+_BEFORE_PYTHONS_OWN = 100
 
 
 class Terminated(KeyboardInterrupt):
@@ -28,7 +31,11 @@ class Terminated(KeyboardInterrupt):
 def sigterm_as_interrupt() -> Iterator[None]:
     """A handler that the program has set itself is left alone."""
 
+    pid = os.getpid()
+
     def interrupt(*_: object) -> None:
+        if os.getpid() != pid:  # An env has forked this child, and means to end it.
+            os._exit(128 + signal.SIGTERM)
         raise Terminated
 
     in_main_thread = threading.current_thread() is threading.main_thread()
@@ -67,9 +74,21 @@ def become_worker(parent_pid: int) -> None:
     """Call first in a worker. It then ends with its parent, and leaves Ctrl-C, which a terminal
     sends to both, for the parent to handle."""
     collect_rarely()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # SIG_IGN would pass on to the programs that an env starts.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    # Loky makes itself the default start method, which cannot start an env's ordinary processes.
+    multiprocessing.set_start_method(None, force=True)
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, False)
+        # A forked child holds our pipes, so the parent would not notice our death while it lives.
+        os.register_at_fork(after_in_child=partial(end_with, os.getpid()))
     if sys.platform == "linux":
         # Unlike `end_with`, this reaches a worker that is stuck in C. It fires when the thread
         # that started the worker ends.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     end_with(parent_pid)
+
+
+def at_worker_exit(function: Callable[[], None]) -> None:
+    """A worker waits for its children before `atexit` runs, and an env may have to stop them."""
+    multiprocessing.util.Finalize(None, function, exitpriority=_BEFORE_PYTHONS_OWN)
