@@ -35,10 +35,14 @@ def episode_seeds(seed: int, episodes: EpisodeSet, count: int, skip: int = 0) ->
     return np.arange(first, first + count, dtype=np.int64)
 
 
+def episode_set(episode_seed: int) -> EpisodeSet:
+    return EpisodeSet(int(episode_seed) >> _EPISODE_BITS)
+
+
 def reset_seed(episode_seed: int) -> int:
     """An episode's seed in 31 bits, which `np.random.seed` and C libraries accept.
 
     The bits that keep training, validation and test episodes apart stay on top.
     """
-    episode_set = int(episode_seed) >> _EPISODE_BITS
-    return episode_set << _RESET_BITS | int(episode_seed) % (1 << _RESET_BITS)
+    top = int(episode_seed) >> _EPISODE_BITS
+    return top << _RESET_BITS | int(episode_seed) % (1 << _RESET_BITS)

@@ -1,35 +1,65 @@
-"""A cheap check that an env follows Gymnasium's interface, and that a seed decides its episode."""
+"""The check at the start: how an env's episodes must be played for its returns to be true."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from itertools import zip_longest
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, zip_longest
 
-import numpy as np
-from gymnasium.spaces import flatdim, flatten
+from evosearch.envs import leaks
+from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
+from evosearch.envs.probe import Probe, Trace, trace
+from evosearch.envs.step_cap import StepCap, choose_cap
 
-from evosearch.envs.making import Env, make_env
-from evosearch.errors import UserError
-from evosearch.settings.run import EnvSettings
-
-_CHECKED_STEPS = 30
+_OPENING = 30
 
 
-def examine(settings: EnvSettings) -> tuple[bool, bool]:
-    """Whether the env is reproducible, and whether copies of it disturb each other."""
-    with ExitStack() as stack:
+@dataclass(frozen=True)
+class Behaviour:
+    """The defaults describe an env of Gymnasium's own."""
 
-        def new() -> Env:
-            return stack.enter_context(closing(make_env(settings)))
+    reproducible: bool = True
+    one_at_a_time: bool = False
+    """A process cannot hold two copies, or they may disturb each other."""
+    single_use: bool = False
+    """Each episode needs a new env."""
+    needs_watching: bool = False
+    """State may yet be found to outlive `reset`, under better policies or after more episodes."""
+    cap: StepCap | None = None
+    """For an env that has no time limit."""
 
-        env, twin = new(), new()
-        renew = keeps_box2d_world(env)
-        alone = list(_opening(new() if renew else env, seed=0))
-        pairs = zip_longest(_opening(new() if renew else env, seed=0), _opening(twin, seed=1))
-        in_company = [seen for seen, _ in pairs if seen]
-        reproducible = list(_opening(new() if renew else twin, seed=0)) == alone
-    return reproducible, reproducible and in_company != alone
+
+def examine(probe: Probe) -> Behaviour:
+    """Refuses an env that breaks Gymnasium's interface, or whose `reset` leaves state behind."""
+    leaks.refuse_normalisers(probe.env, probe.settings.name)
+    is_stock = type(without_bookkeeping(probe.env)).__module__.startswith("gymnasium.envs.")
+    single_use, limit = keeps_box2d_world(probe.env), time_limit(probe.env)
+    cap = None if limit else choose_cap(probe)
+    steps = _OPENING if is_stock else cap.steps if cap else limit
+    assert steps is not None
+
+    def replay(*, on_new_env: bool = single_use) -> Trace:
+        if on_new_env:
+            probe.renew()
+        return probe.play(0, steps)
+
+    first = replay(on_new_env=single_use or cap is not None)
+    if single_use:
+        probe.renew()
+    try:
+        in_company, opening = _play_beside_a_twin(probe, steps)
+    except (Exception, SystemExit):  # If the twin was not the cause, the error comes again.
+        probe.renew()
+        probe.play(1, _OPENING)
+        in_company, opening = None, probe.play(0, _OPENING)
+    one_at_a_time = in_company != first
+    reproducible = (single_use or opening == first[: _OPENING + 1]) and (
+        not one_at_a_time or replay() == first == replay()
+    )
+    if not (reproducible or single_use):
+        single_use = leaks.refuse_leaks(probe, steps)
+    elif single_use:  # A new env for each episode would hide a wrapper's running statistics.
+        leaks.refuse_drifting_wrappers(probe, _OPENING)
+    needs_watching = reproducible and not (is_stock or single_use)
+    return Behaviour(reproducible, one_at_a_time, single_use, needs_watching, cap)
 
 
 def keeps_box2d_world(env: Env) -> bool:
@@ -42,34 +72,9 @@ def keeps_box2d_world(env: Env) -> bool:
     return getattr(env.unwrapped, "world", None) is world
 
 
-def _opening(env: Env, seed: int) -> Iterator[bytes]:
-    """What the first steps of an episode show, under random actions."""
-    actions = copy.deepcopy(env.action_space)
-    actions.seed(seed)
-    start = env.reset(seed=seed)
-    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-        raise UserError("The env's reset must return (observation, info), as Gymnasium's do.")
-    yield _observation_bytes(env, start[0])
-    for _ in range(_CHECKED_STEPS):
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
-        yield _observation_bytes(env, observation) + _reward_bytes(reward)
-        if terminated or truncated:
-            return
-
-
-def _reward_bytes(reward: Any) -> bytes:
-    try:
-        return np.float64(float(reward)).tobytes()
-    except (TypeError, ValueError):
-        raise UserError(f"The env's reward should be one number, not {reward!r}.") from None
-
-
-def _observation_bytes(env: Env, observation: Any) -> bytes:
-    space = env.observation_space
-    flat = np.asarray(flatten(space, observation))
-    if flat.size != flatdim(space) or (space.shape and np.shape(observation) != space.shape):
-        raise UserError(
-            f"The env gave an observation of shape {np.shape(observation if space.shape else flat)}"
-            f", which does not fit its observation_space, {space}."
-        )
-    return flat.tobytes()
+def _play_beside_a_twin(probe: Probe, steps: int) -> tuple[Trace | None, Trace]:
+    """Seed 0 while a second env plays seed 1, and then how seed 0 opens in that second env."""
+    with closing(make_env(probe.settings)) as twin:
+        pairs = islice(zip_longest(trace(probe.env, 0), trace(twin, 1)), steps + 1)
+        in_company = [seen for seen, _ in pairs if seen is not None]
+        return in_company, list(islice(trace(twin, 0), _OPENING + 1))

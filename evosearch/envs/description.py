@@ -6,14 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import gymnasium
-
 from evosearch.core.fingerprint import Fingerprint
 from evosearch.dynamics.task import Task
 from evosearch.envs import making
-from evosearch.envs.checks import examine
-from evosearch.errors import UserError
-from evosearch.policies.spaces import Space, check_spaces
+from evosearch.envs.checks import Behaviour, examine
+from evosearch.envs.contract import naming_old_gym
+from evosearch.envs.probe import Probe
+from evosearch.policies.spaces import Space
 from evosearch.settings.run import EnvSettings
 
 _log = logging.getLogger(__name__)
@@ -24,11 +23,10 @@ class EnvInfo:
     observation_space: Space
     action_space: Space
     max_steps: int
+    """The time limit, or else our step cap."""
     task: Task | None
     """A compiled task that equals this env."""
-    reproducible: bool = True
-    shares_state: bool = False
-    """Whether copies in one process disturb each other, so that only one may play at a time."""
+    behaviour: Behaviour = Behaviour()  # noqa: RUF009 (it is frozen)
 
 
 _described: dict[tuple[Path, str], EnvInfo] = {}
@@ -63,27 +61,23 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
 
 
 def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
-    made = making.create(settings)
-    task = made if isinstance(made, Task) and not settings.wrappers else None
-    with closing(making.complete(made, settings)) as env:
-        for name in ("observation_space", "action_space"):
-            if not isinstance(getattr(env, name, None), gymnasium.Space):
-                raise UserError(f"The env {settings.name} must set {name} to a Gymnasium space.")
-        spaces = env.observation_space, env.action_space
-        check_spaces(*spaces)
-    reproducible, shares_state = (True, False) if task else examine(settings)
-    if isinstance(env, making.StepCap):
+    with naming_old_gym(), closing(Probe(settings)) as probe:
+        spaces, limit = probe.spaces(), making.time_limit(probe.env)
+        behaviour = Behaviour() if probe.task else examine(probe)
+    if cap := behaviour.cap:
+        limit = cap.steps
+    if cap and cap.endless:
         _log.warning(
-            "%s has no time limit, so episodes are cut at %d steps. Set env.max_episode_steps "
-            "to change that.",
+            "%s has no time limit, and its episodes may never end, so they are cut at %d steps. "
+            "Set env.max_episode_steps to change that.",
             settings.name,
-            making.STEP_CAP,
+            cap.steps,
         )
-    if not reproducible:
+    if not behaviour.reproducible:
         _log.warning(
             "%s gave two different episodes for one seed, so its runs will not reproduce exactly. "
             "Call super().reset(seed=seed), and draw random numbers from self.np_random.",
             settings.name,
         )
-    max_steps = making.time_limit(env) or making.STEP_CAP
-    return EnvInfo(*spaces, max_steps, task, reproducible, shares_state)
+    assert limit is not None
+    return EnvInfo(*spaces, limit, probe.task, behaviour)

@@ -4,8 +4,9 @@ import copy
 import importlib.util
 import inspect
 import re
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
@@ -18,14 +19,13 @@ from gymnasium.envs.registration import (
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from evosearch.dynamics.task import Task
+from evosearch.envs.contract import OLD_GYM, naming_old_gym
 from evosearch.errors import UserError
 from evosearch.policies.imports import check_arguments, find, resolve, search_working_directory
 from evosearch.settings.run import EnvSettings
 
 Env = gymnasium.Env[Any, Any]
 
-STEP_CAP = 1000
-"""The time limit of an env that has none."""
 _ENGINES = {
     "gymnasium.envs.box2d": (
         "Box2D",
@@ -36,12 +36,8 @@ _ENGINES = {
 }
 
 
-class StepCap(TimeLimit[Any, Any]):
-    """A time limit that the user did not ask for."""
-
-
 def make_env(env: EnvSettings, render_mode: str | None = None) -> Env:
-    """The env with its wrappers and a time limit. One that cannot render ignores `render_mode`."""
+    """The env with its wrappers. One that cannot render ignores `render_mode`."""
     return complete(create(env, render_mode), env)
 
 
@@ -56,28 +52,36 @@ def complete(made: Env | Task, env: EnvSettings) -> Env:
     wrapped = _checked(made, "env.factory", "a gymnasium.Env or a Task")
     if limit:
         wrapped = TimeLimit(without_bookkeeping(wrapped), limit)
-    for index, options in enumerate(copy.deepcopy(env.wrappers)):
-        key = f"env.wrappers[{index}]"
-        wrapper = resolve(options.pop("_target_"), key)
-        check_arguments(wrapper, ("env",), options, key)
-        wrapped = _checked(wrapper(wrapped, **options), key, "a gymnasium.Env")
-    return wrapped if time_limit(wrapped) else StepCap(wrapped, STEP_CAP)
+    try:
+        for index, options in enumerate(copy.deepcopy(env.wrappers)):
+            key = f"env.wrappers[{index}]"
+            wrapper = resolve(options.pop("_target_"), key)
+            check_arguments(wrapper, ("env",), options, key)
+            wrapped = _checked(wrapper(wrapped, **options), key, "a gymnasium.Env")
+    except BaseException:
+        wrapped.close()
+        raise
+    return wrapped
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """Each wrapper, from the outermost, and then the env itself."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
 
 
 def time_limit(env: Env) -> int | None:
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, TimeLimit):
-            limits.append(env._max_episode_steps)  # It is public only for an env with a spec.
-        env = env.env
+    # The limit is public only for an env that has a spec.
+    limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit))
     return min(limits, default=None)
 
 
 def without_bookkeeping(env: Env) -> Env:
     """Drops Gymnasium's outer wrappers, which cost time, for a caller that counts steps itself."""
-    while type(env) in (TimeLimit, StepCap, OrderEnforcing, PassiveEnvChecker):
-        env = env.env  # type: ignore[attr-defined]
-    return env
+    bookkeeping = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+    return next(layer for layer in layers(env) if type(layer) not in bookkeeping)
 
 
 def registration(env: EnvSettings) -> EnvSpec | None:
@@ -96,6 +100,8 @@ def registration(env: EnvSettings) -> EnvSpec | None:
         hint = "" if module else " For an env of your own, write env.id=module:Name-v0."
         if isinstance(error, gymnasium.error.DeprecatedEnv | gymnasium.error.VersionNotFound):
             hint = ""
+        elif "gym" in sys.modules:
+            hint = f" It may be registered with gym.register. {OLD_GYM}"
         reason = f"{str(error).rstrip('.')}.".replace("?.", "?")
         raise UserError(f"env.id={env.id}: {reason}{hint}") from error
 
@@ -123,7 +129,8 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
     try:
         if spec is None:
             return creator(**kwargs)  # type: ignore[no-any-return]
-        return gymnasium.make(spec, disable_env_checker=True, **kwargs)
+        with naming_old_gym():
+            return gymnasium.make(spec, disable_env_checker=True, **kwargs)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise UserError(f"The env {env.name} cannot be made: {error}") from error
     except (TypeError, ValueError, LookupError, AssertionError) as error:
@@ -157,5 +164,11 @@ def _takes(function: Callable[..., Any], name: str) -> bool:
 
 def _checked(made: object, key: str, expected: str) -> Env:
     if not isinstance(made, gymnasium.Env):
+        if is_from_gym(made):
+            raise UserError(f"{key} returned a gym.Env, not a gymnasium.Env. {OLD_GYM}")
         raise UserError(f"{key} must return {expected}, not {type(made).__name__}.")
     return made
+
+
+def is_from_gym(thing: object) -> bool:
+    return any(kind.__module__.partition(".")[0] == "gym" for kind in type(thing).__mro__)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evosearch.reporting import text
+from evosearch.reporting.episode_counts import sweep_notes
 from evosearch.reporting.listing import runs_table, trials_table
 from evosearch.reporting.verdict import (
     cause,
@@ -58,6 +59,8 @@ def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
     for child in ranked:
         if child.state == "failed":
             text.say(f"{text.short_ref(child.run_id)} failed: {cause(child)}")
+    for note in sweep_notes(children, "run"):
+        text.say(note)
     commands = {text.command("ui", parent.run_id): "browse the runs in MLflow"}
     rivals = [text.short_ref(child.run_id) for child in complete if child.env == complete[0].env]
     if len(rivals) > 1:

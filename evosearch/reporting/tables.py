@@ -48,16 +48,22 @@ def write_tables(result: Result, folder: Path) -> None:
     """`scores.csv` has a row for each repeat, `curves.csv` one for each generation of each."""
     folder.mkdir(parents=True, exist_ok=True)
     measures = ("seed", "validation_return", "test_return", "steps", "seconds")
-    scores = (
-        {"repeat": index, "saved": repeat is result.saved_repeat, **vars(repeat)}
+    scores = [
+        {
+            "repeat": index,
+            **{measure: getattr(repeat, measure) for measure in measures},
+            "saved": repeat is result.saved_repeat,
+            "episodes_not_finite": sum(repeat.not_finite.values()),
+            "episodes_cut": sum(repeat.cut.values()),
+        }
         for index, repeat in enumerate(result.repeats)
-    )
+    ]
     curves = (
         {"repeat": index, "seed": repeat.seed, **asdict(point)}
         for index, repeat in enumerate(result.repeats)
         for point in repeat.curve
     )
     with (folder / "scores.csv").open("w", newline="", encoding="utf-8") as file:
-        write_csv(["repeat", *measures, "saved"], scores, file)
+        write_csv(list(scores[0]), scores, file)
     with (folder / "curves.csv").open("w", newline="", encoding="utf-8") as file:
         write_csv(["repeat", "seed", *(field.name for field in fields(Point))], curves, file)

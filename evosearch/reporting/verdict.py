@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from evosearch.core.intervals import Interval, mean_interval, paired_difference
 from evosearch.errors import UserError
 from evosearch.reporting import text
+from evosearch.reporting.episode_counts import episode_notes, sweep_notes
 from evosearch.results.records import RunRecord, Selection, StudyRecord, TrialRecord
 from evosearch.results.training import Result
 from evosearch.tracking.artifacts import read_result
@@ -70,10 +71,18 @@ def span(interval: Interval, sign: str = "") -> str:
 
 def describe_score(scores: list[float]) -> str:
     interval = mean_interval(scores)
+    if not interval.samples:
+        return "unknown (no training seed had a finite one)"
+    seeds = _seeds(interval, len(scores))
     if not is_bounded(interval):
-        return f"{text.score(interval.mean)} (one training seed, so no interval)"
-    seeds = text.plural(len(scores), "training seed")
+        return f"{text.score(interval.mean)} ({seeds}, so no interval)"
     return f"{text.score(interval.mean)} (95% interval {span(interval)}, over {seeds})"
+
+
+def _seeds(interval: Interval, trained: int) -> str:
+    if interval.samples < trained:
+        return f"the {interval.samples} of {trained} training seeds with a finite return"
+    return "one training seed" if trained == 1 else text.plural(trained, "training seed")
 
 
 def trial_name(trial: TrialRecord) -> str:
@@ -111,24 +120,28 @@ def judge(study: StudyRecord) -> Verdict:
     outcome = FinalTest.read(study.selections[-1])
     winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
     headline = f"Winner: {winner}, test return {describe_score(outcome.winner.test_returns)}."
-    findings = [_against_defaults(outcome), *caveats(outcome.winner)]
+    findings = [_against_defaults(outcome), *caveats(outcome.winner, "the winner's ")]
+    if outcome.baseline and not outcome.defaults_won:
+        findings += episode_notes(outcome.baseline, "the baseline's ")
     if study.provisional:
         headline = f"Provisional. {headline}"
         findings.append("The study has gone on since this selection, so the winner may change.")
-    findings += _failures(study) + [_earlier(selection) for selection in study.selections[-2::-1]]
+    findings += _trial_notes(study) + [
+        _earlier(selection) for selection in study.selections[-2::-1]
+    ]
     return Verdict(headline, findings, _scores(study, outcome), outcome)
 
 
 def _before_selection(study: StudyRecord) -> Verdict:
     best = leader(study)
     if best is None:
-        return Verdict("No trial has completed.", _failures(study))
+        return Verdict("No trial has completed.", _trial_notes(study))
     return Verdict(
         f"Provisional best: {trial_name(best)}, tuning score {text.score(best.score)}.",
         [
             "No final selection has finished. This score comes from the seeds that ranked the "
             "trials, so luck is part of it, and nothing has been tested yet.",
-            *_failures(study),
+            *_trial_notes(study),
         ],
     )
 
@@ -142,11 +155,14 @@ def _against_defaults(outcome: FinalTest) -> str:
         reason = cause(outcome.selection.baseline)
         return f"There is no baseline to compare with, as the defaults failed: {reason}"
     gap = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns)
+    seeds = _seeds(gap, len(outcome.winner.test_returns))
+    if not gap.samples:
+        return "No seed gave both the winner and the defaults a finite test return to compare."
     if gap == Interval(0, 0, 0):
         return "The difference from the defaults is zero: they scored the same on every seed."
     start = f"Paired difference from the defaults: {text.score(gap.mean, '+')}"
     if not is_bounded(gap):
-        return f"{start}, on one training seed. That cannot tell a better setting from luck."
+        return f"{start}, on {seeds}. That cannot tell a better setting from luck."
     if 0 in gap:
         meaning = "It could be zero: this search has not shown that the winner beats the defaults."
     elif gap.mean > 0:
@@ -156,10 +172,11 @@ def _against_defaults(outcome: FinalTest) -> str:
     return f"{start} (95% interval {span(gap, '+')}). {meaning}"
 
 
-def caveats(result: Result) -> list[str]:
-    if result.reproducible:
-        return []
-    return ["Not exactly reproducible: the env gave two different episodes for one seed."]
+def caveats(result: Result, whose: str = "the run's ") -> list[str]:
+    notes = episode_notes(result, whose)
+    if not result.reproducible:
+        notes.append("Not exactly reproducible: the env gave two different episodes for one seed.")
+    return notes
 
 
 def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
@@ -177,12 +194,12 @@ def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
     return text.Table(["", "tuning score", "test return", "95% interval", "REF"], rows)
 
 
-def _failures(study: StudyRecord) -> list[str]:
+def _trial_notes(study: StudyRecord) -> list[str]:
     reasons = Counter(cause(trial.run) for trial in study.trials if trial.state == "failed")
     return [
         f"{text.plural(number, 'trial')} failed: {reason}"
         for reason, number in reasons.most_common(3)
-    ]
+    ] + sweep_notes([trial.run for trial in study.trials], "trial")
 
 
 def _earlier(selection: Selection) -> str:

@@ -7,15 +7,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatten
 from numpy.typing import NDArray
 
 from evosearch.core.seeds import derive, reset_seed
+from evosearch.envs.contract import Contract
 from evosearch.envs.description import describe
 from evosearch.envs.making import Env, make_env
 from evosearch.errors import UserError
@@ -36,8 +35,11 @@ _FPS = 50
 _log = logging.getLogger(__name__)
 
 
-def frames(env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1) -> list[Frame]:
+def frames(
+    env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1, max_steps: int | None = None
+) -> list[Frame]:
     """The start, every `every`-th step and the end of one episode. Empty if it cannot render."""
+    max_steps = describe(env).max_steps if max_steps is None else max_steps
     try:
         game = make_env(env, "rgb_array")
     except (TypeError, UserError) as error:
@@ -50,19 +52,19 @@ def frames(env: EnvSettings, policy: SavedPolicy, seed: int, every: int = 1) -> 
         )
         weights, normaliser = network.load(policy)
         actor = make_actor(network)
-        observation, _ = game.reset(seed=reset_seed(seed))
+        contract = Contract(game.observation_space)
+        observation = contract.reset(game, reset_seed(seed))
         pictures = _first_picture(game, env.name)
         if not pictures:
             return []
         with actor.playing():
             act = actor.start(weights[None], np.zeros(1, np.int64), normaliser)
-            for step in count(1):
-                flat = np.array([flatten(game.observation_space, observation)], np.float32)
-                [action] = act(flat, [0])
-                observation, _, terminated, truncated, _ = game.step(action)
-                if terminated or truncated or step % every == 0:
+            for step in range(1, max_steps + 1):
+                [action] = act(np.array([observation], np.float32), [0])
+                observation, _, ended = contract.step(game.step(action), step)
+                if ended or step == max_steps or step % every == 0:
                     pictures.append(np.array(game.render(), np.uint8))
-                if terminated or truncated:
+                if ended:
                     break
         return pictures
 
@@ -99,7 +101,7 @@ def animate(result: Result) -> bytes | None:
     try:
         steps = min(describe(env).max_steps, _ANIMATION_STEPS)
         stride = math.ceil(steps / _ANIMATION_FRAMES)
-        shown = frames(env.replace({"max_episode_steps": steps}), result.policy, seed, stride)
+        shown = frames(env, result.policy, seed, stride, steps)
     except Exception as error:  # A broken renderer must not cost a finished search its report.
         _log.warning("The report has no animation: %s", error)
         return None

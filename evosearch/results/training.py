@@ -1,13 +1,15 @@
 """What a run produces, as plain data."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
 from evosearch.core.arrays import Doubles
+from evosearch.core.intervals import finite_mean
 from evosearch.policies.saved import SavedPolicy
 from evosearch.settings.run import Settings
 
@@ -15,6 +17,9 @@ Phase = Literal["de", "nes"]
 Measure = Literal["train_best", "train_mean", "validation_return"]
 Series = tuple[Doubles, Doubles]
 """Env steps, and a value at each."""
+
+NOT_FINITE, CUT = "episodes/not_finite", "episodes/cut"
+"""The metrics that count a run's episodes of these kinds, where it had any."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,12 @@ class Repeat:
     seconds: float
     validation_return: float
     test_return: float | None = None
+    """The mean over the test episodes whose return was finite; NaN if there was none."""
+    not_finite: dict[str, int] = field(default_factory=dict)
+    """How many `train`, `validation` and `test` episodes had a NaN or infinite return."""
+    cut: dict[str, int] = field(default_factory=dict)
+    """How many of each were cut at `step_cap`, which only an env with no time limit has."""
+    step_cap: int | None = None
 
     def series(self, measure: Measure) -> Series:
         """Of the generations that have this measure."""
@@ -81,7 +92,15 @@ class Result:
 
     @property
     def test_return(self) -> float | None:
-        return fmean(self.test_returns) if self.test_returns else None
+        return finite_mean(self.test_returns) if self.test_returns else None
+
+    @property
+    def not_finite(self) -> Counter[str]:
+        return sum((Counter(repeat.not_finite) for repeat in self.repeats), Counter())
+
+    @property
+    def cut(self) -> Counter[str]:
+        return sum((Counter(repeat.cut) for repeat in self.repeats), Counter())
 
     @property
     def env_steps(self) -> int:

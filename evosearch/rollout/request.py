@@ -19,6 +19,8 @@ class Request:
     max_steps: int
     measure: bool = False
     """Whether to collect the moments of the observations that the policies acted on."""
+    tentative: bool = False
+    """The episodes go past the step cap, so one in which the env fails counts as never ending."""
 
     @classmethod
     def solo(cls, weights: Floats, seeds: Integers, normaliser: Normaliser, max_steps: int) -> Self:

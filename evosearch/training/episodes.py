@@ -1,7 +1,8 @@
 """The episodes that one training asks for, and what they cost."""
 
 import logging
-from collections.abc import Generator
+import math
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +24,17 @@ _VALIDATION_SHARE = 0.05  # of the steps; the validations that end a phase come 
 _MOST_VALIDATIONS = 40
 
 
+def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -> Playing[T]:
+    """The same work, with each of its requests passed through `answer`."""
+    try:
+        request = next(work)
+        while True:
+            request = work.send((yield from answer(request)))
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
 class Episodes:
     def __init__(self, settings: Settings, max_steps: int, seed: int) -> None:
         self.budget = BudgetTracker(settings.budget)
@@ -36,6 +48,8 @@ class Episodes:
         self._validation_steps = 0
         self._validated_at = 0.0
         self._warned = False
+        self._fewest_spoilt = settings.validation.episodes // 2
+        self._worst_return = math.inf
 
     def score(
         self,
@@ -59,7 +73,8 @@ class Episodes:
         )
         self._seeds_used += count
         self.budget.steps += int(outcome.lengths.sum())
-        scores = outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes
+        with np.errstate(invalid="ignore"):  # inf - inf
+            scores = outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes
         return scores, self._usable(outcome.moments)
 
     def _usable(self, moments: Moments | None) -> Moments | None:
@@ -87,4 +102,18 @@ class Episodes:
         self.budget.steps += steps
         self._validation_steps += steps
         self._validated_at = self.budget.spent
-        return float(outcome.returns.mean())
+        return self._validation_return(outcome.returns)
+
+    def _validation_return(self, returns: Doubles) -> float:
+        """NaN if most returns are not finite, or if more are than under an earlier policy.
+
+        Some seeds may fail under every policy. Each counts as the worst return validated so far,
+        since leaving them out would reward a policy for failing on its hard episodes.
+        """
+        is_finite = np.isfinite(returns)
+        self._worst_return = returns.min(where=is_finite, initial=self._worst_return)
+        spoilt = len(returns) - int(is_finite.sum())
+        if spoilt > self._fewest_spoilt:
+            return math.nan
+        self._fewest_spoilt = spoilt
+        return float(np.where(is_finite, returns, self._worst_return).mean())

@@ -1,5 +1,6 @@
 """The one `run` behind a plain run, a trial, a finalist and a reproduction."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -10,6 +11,7 @@ from queue import SimpleQueue
 from threadpoolctl import threadpool_limits
 
 from evosearch.core.arrays import Doubles, Floats
+from evosearch.core.intervals import finite_mean
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.envs.description import describe
 from evosearch.policies.network import Network, build_network
@@ -20,10 +22,13 @@ from evosearch.rollout.backend import BACKENDS, REFERENCE, choose_backend, worke
 from evosearch.rollout.request import Driver, Outcome, Request
 from evosearch.settings.run import Settings
 from evosearch.training.batching import RequestBatcher, finish_all
-from evosearch.training.episodes import Playing
+from evosearch.training.episodes import Playing, intercept
 from evosearch.training.memory import most_together, require_memory
+from evosearch.training.referee import Referee
 from evosearch.training.replay import ReplayLog
 from evosearch.training.trainer import Candidate, Training
+
+_log = logging.getLogger(__name__)
 
 _STEPS_WORTH_WORKERS = 200_000
 """Gymnasium plays fewer steps of a compiled task in about the time that workers take to start."""
@@ -114,15 +119,15 @@ class Experiment:
                 self._on_progress(Progress(index, share, point))
 
         settings, seed = self._settings, derive(self._settings.seed, "repeat", index)
-        training = Training(
-            settings, self._network, self._env.max_steps, seed, self._initial, report
-        )
+        referee = Referee(self._env)
+        training = Training(settings, self._network, referee.max_steps, seed, self._initial, report)
         replay = ReplayLog(self._checkpoints and self._checkpoints / f"repeat-{index}")
         started = time.perf_counter()
-        chosen = yield from replay.keep(training.run())
+        chosen = yield from replay.keep(intercept(training.run(), referee.play))
         seconds = time.perf_counter() - started + replay.replayed_seconds
         curve, steps = tuple(training.curve), training.budget.steps
-        return chosen, Repeat(seed, curve, steps, seconds, chosen.validation_return)
+        repeat = Repeat(seed, curve, steps, seconds, chosen.validation_return)
+        return chosen, referee.noted_in(repeat)
 
     def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
         settings, network = self._settings, self._network
@@ -132,20 +137,25 @@ class Experiment:
             most_steps = episodes * len(trained) * self._env.max_steps
             is_brief = BACKENDS[self.backend].compiled and most_steps <= _STEPS_WORTH_WORKERS
             policies = [(best.weights, best.normaliser, repeat.seed) for best, repeat in trained]
-            outcomes = _test(settings, network, policies, episodes, 1 if is_brief else None)
+            tests = _test(settings, network, policies, episodes, 1 if is_brief else None)
             repeats = [
-                replace(repeat, test_return=float(outcome.returns.mean()))
-                for repeat, outcome in zip(repeats, outcomes, strict=True)
+                referee.noted_in(replace(repeat, test_return=finite_mean(returns)))
+                for repeat, (returns, referee) in zip(repeats, tests, strict=True)
             ]
         best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
         policy = network.save(best.weights, best.normaliser)
-        return Result(settings, self.backend, tuple(repeats), policy, self._env.reproducible)
+        return Result(
+            settings, self.backend, tuple(repeats), policy, self._env.behaviour.reproducible
+        )
 
 
 def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
     """The returns of test episodes in real Gymnasium."""
     network = _network(settings)
-    return _test(settings, network, [(*network.load(policy), seed)], episodes)[0].returns
+    [(returns, referee)] = _test(settings, network, [(*network.load(policy), seed)], episodes)
+    if referee.cap and (cut := referee.cut.total()):
+        _log.warning("%d of %d episodes were cut at %d steps.", cut, episodes, referee.cap.steps)
+    return returns
 
 
 def _network(settings: Settings) -> Network:
@@ -159,13 +169,15 @@ def _test(
     policies: Sequence[tuple[Floats, Normaliser, int]],
     episodes: int,
     workers: int | None = None,
-) -> list[Outcome]:
+) -> list[tuple[Doubles, Referee]]:
     """Each policy plays the test episodes of the seed that comes with it."""
-    max_steps = describe(settings.env).max_steps
-    requests = [
-        Request.solo(weights, episode_seeds(seed, EpisodeSet.TEST, episodes), normaliser, max_steps)
-        for weights, normaliser, seed in policies
-    ]
+    referees = [Referee(describe(settings.env)) for _ in policies]
     workers = workers or worker_count(settings.workers)
-    with closing(BACKENDS[REFERENCE].open_driver(settings.env, network, workers)) as driver:
-        return driver.run(requests)
+    driver = BACKENDS[REFERENCE].open_driver(settings.env, network, workers)
+    with closing(RequestBatcher[int, Outcome](driver)) as batcher:
+        for index, (weights, normaliser, seed) in enumerate(policies):
+            seeds, referee = episode_seeds(seed, EpisodeSet.TEST, episodes), referees[index]
+            request = Request.solo(weights, seeds, normaliser, referee.max_steps)
+            batcher.add(index, referee.play(request))
+        outcomes = finish_all([batcher], lambda: None)
+    return [(outcomes[index].returns, referee) for index, referee in enumerate(referees)]

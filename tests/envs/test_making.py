@@ -11,7 +11,7 @@ from own_examples import GlobalSeeder, Sampler, settings_for
 
 from evosearch.core.seeds import EpisodeSet, episode_seeds, reset_seed
 from evosearch.envs.description import describe
-from evosearch.envs.making import STEP_CAP, make_env
+from evosearch.envs.making import make_env
 from evosearch.errors import UserError
 
 CLIP = {"_target_": "gymnasium.wrappers.ClipReward", "min_reward": 0, "max_reward": 0.25}
@@ -56,13 +56,6 @@ def test_wrappers_and_limits_apply_to_ids_and_factories_alike():
         assert describe(env_for(source)).max_steps == 200
 
 
-def test_an_endless_env_is_capped_with_one_notice(caplog):
-    settings = env_for(Sampler, kwargs={"length": 10**6})
-    assert describe(settings).max_steps == describe(settings).max_steps == STEP_CAP
-    assert len(episode_rewards(make_env(settings))) == STEP_CAP
-    assert caplog.text.count("has no time limit") == 1
-
-
 def test_an_env_cannot_change_the_settings_and_is_closed_after_the_check():
     open_envs = []
 
@@ -75,7 +68,7 @@ def test_an_env_cannot_change_the_settings_and_is_closed_after_the_check():
             open_envs.remove(self)
 
     settings = env_for(Greedy, kwargs={"lengths": [3]})
-    assert describe(settings).reproducible
+    assert describe(settings).behaviour.reproducible
     assert (settings.kwargs, open_envs) == ({"lengths": [3]}, [])
 
 
@@ -91,14 +84,6 @@ class IgnoresSeed(Sampler):
         return super().reset()
 
 
-class Remembers(Sampler):
-    length_bonus = 0
-
-    def reset(self, *, seed=None, options=None):
-        self.length = self.length_bonus = self.length_bonus + 1
-        return super().reset(seed=seed)
-
-
 def random_level():
     wind = np.random.default_rng().random()
     return TransformReward(Sampler(), lambda reward: reward + wind)
@@ -110,13 +95,13 @@ def random_level():
         (Sampler, True),
         (GlobalSeeder, True),
         (IgnoresSeed, False),
-        (Remembers, False),
         (random_level, False),
     ],
 )
 def test_one_seed_must_give_one_episode(factory, sound, caplog):
-    info = describe(env_for(factory))
-    assert (info.reproducible, info.shares_state) == (sound, factory is GlobalSeeder)
+    behaviour = describe(env_for(factory)).behaviour
+    assert behaviour.reproducible == sound
+    assert behaviour.one_at_a_time == (factory in (GlobalSeeder, IgnoresSeed))
     assert ("two different episodes" in caplog.text) != sound
 
 

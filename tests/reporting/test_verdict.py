@@ -2,14 +2,17 @@
 
 import shlex
 from dataclasses import replace
+from html import unescape
 
 import numpy as np
 import pytest
 from made_up_records import make_result, make_run, make_selection, make_study, make_trials
 from scipy import stats
 
+from evosearch.reporting.listing import print_trials
+from evosearch.reporting.report import write_report
 from evosearch.reporting.summary import print_grid, print_run, print_study
-from evosearch.reporting.verdict import judge
+from evosearch.reporting.verdict import describe_score, judge
 
 WINNER = [281.0, 275.5, 290.25, 268.0, 284.0]
 
@@ -50,6 +53,50 @@ def test_the_verdict_gives_scipys_intervals(tmp_path, trials):
 def test_the_verdict_says_what_the_difference_means(tmp_path, trials, baseline, words):
     selection = make_selection(tmp_path, trials[0], WINNER, baseline)
     assert words in judge(make_study(tmp_path, trials, [selection])).findings[0]
+
+
+def run_scoring(root, scores, role):
+    """Its validation returns are finite, as a stored run's always are."""
+    result = make_result(WINNER)
+    repeats = (
+        replace(repeat, test_return=score, not_finite={"test": 0 if np.isfinite(score) else 100})
+        for repeat, score in zip(result.repeats, scores, strict=True)
+    )
+    return make_run(root, replace(result, repeats=tuple(repeats)), role=role)
+
+
+@pytest.mark.parametrize(
+    ("scores", "words"),
+    [
+        ([np.nan, 1, 2, 3, -np.inf], "2.000 (95% interval -0.4841 to 4.484, over the 3 of 5"),
+        ([np.inf, -np.inf, 1, np.nan, np.nan], "1.000 (the 1 of 5 training seeds with a finite"),
+        ([-np.inf] * 5, "no training seed had a finite one"),
+    ],
+)
+def test_returns_that_are_not_finite_are_told_and_break_nothing(
+    tmp_path, trials, capsys, scores, words
+):
+    winner, baseline = (
+        run_scoring(tmp_path, scores, "winner"),
+        run_scoring(tmp_path, WINNER, "baseline"),
+    )
+    selection = replace(
+        make_selection(tmp_path, trials[0], WINNER), winner=winner, baseline=baseline
+    )
+    trials[1].run.metrics["episodes/not_finite"] = 3.0
+    study = make_study(tmp_path, trials, [selection])
+    print_study(study)
+    print_trials(study)
+    write_report(study, tmp_path / "report.html")
+    for told in (capsys.readouterr().out, unescape((tmp_path / "report.html").read_text())):
+        assert words in told
+        assert f"{100 * np.sum(~np.isfinite(scores))} of the winner's episodes had a NaN" in told
+        assert "In 1 trial, 3 episodes had a return that was not finite." in told
+        assert "one training seed" not in told
+
+
+def test_huge_returns_still_get_an_interval():
+    assert "95% interval" in describe_score([1e200, -3e200, 2e200])
 
 
 def test_a_failed_baseline_is_reported_with_its_reason(tmp_path, trials):

@@ -28,21 +28,20 @@ class GymnasiumDriver:
 
     def __init__(self, env: EnvSettings, network: Network, workers: int) -> None:
         self._env, self._network, self._workers = env, network, workers
+        self._behaviour = describe(env).behaviour
         self._player: Player | Workers | None = None
 
     def run(self, requests: Sequence[Request]) -> list[Outcome]:
         cuts = [_cut(request, self._batch_limit) for request in requests]
         if self._player is None:
             self._player = (
-                Player(self._env, self._network)
+                Player(self._env, self._behaviour, self._network)
                 if self._workers == 1
-                else Workers(self._env, self._network, self._workers)
+                else Workers(self._env, self._behaviour, self._network, self._workers)
             )
         try:
             outcomes = iter(self._player.play([chunk for chunks in cuts for chunk in chunks]))
         except BaseException:
-            if isinstance(self._player, Workers):
-                self._player.abort()
             self.close()
             raise
         return [_join(list(islice(outcomes, len(chunks)))) for chunks in cuts]
@@ -54,7 +53,7 @@ class GymnasiumDriver:
 
     @cached_property
     def _batch_limit(self) -> int:
-        return 1 if describe(self._env).shares_state else self._network.batch_limit()
+        return 1 if self._behaviour.one_at_a_time else self._network.batch_limit()
 
 
 def _cut(request: Request, limit: int) -> list[Request]:

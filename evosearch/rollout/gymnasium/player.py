@@ -1,22 +1,23 @@
 """Playing episodes in real Gymnasium envs, inside one process."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from contextlib import ExitStack
 
 import numpy as np
-from gymnasium.spaces import flatten
+from gymnasium.spaces import Box
 from threadpoolctl import ThreadpoolController
 
 from evosearch.core.arrays import Floats
 from evosearch.core.gc_tuning import collect_as_usual
 from evosearch.core.seeds import reset_seed
-from evosearch.envs.checks import keeps_box2d_world
+from evosearch.envs.checks import Behaviour
+from evosearch.envs.contract import Contract, naming_old_gym
 from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
+from evosearch.errors import UserError
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments
-from evosearch.policies.spaces import SHAPED
 from evosearch.rollout.gymnasium.actors import make_actor
+from evosearch.rollout.gymnasium.canary import Canary
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.run import EnvSettings
 
@@ -26,61 +27,83 @@ _HELD_NUMBERS = 1 << 16
 class Player:
     """Keeps its envs from one episode to the next."""
 
-    def __init__(self, env: EnvSettings, network: Network) -> None:
-        self._settings = env
+    def __init__(self, env: EnvSettings, behaviour: Behaviour, network: Network) -> None:
+        self._settings, self._single_use = env, behaviour.single_use
         self._actor = make_actor(network)
-        self._size = network.observation_size
-        space = network.observation_space
-        self._flatten: Any = None if isinstance(space, SHAPED) else partial(flatten, space)
-        self._shape = space.shape if isinstance(space, SHAPED) else (self._size,)
+        self._size, space = network.observation_size, network.observation_space
+        self._contract = Contract(space)
+        self._box_shape = space.shape if isinstance(space, Box) else None
+        self._canary = Canary(self, env.name) if behaviour.needs_watching else None
         first = make_env(env)
         self._time_limit = time_limit(first)
-        self._envs: list[Env] = [without_bookkeeping(first)]
-        self._single_use = keeps_box2d_world(first)
+        self.envs: list[Env] = [without_bookkeeping(first)]
         self._thread_pools = ThreadpoolController()  # after the env has loaded its libraries
         collect_as_usual()
 
     def play(self, chunks: Sequence[Request]) -> list[Outcome]:
         try:
-            with self._thread_pools.limit(limits=1), self._actor.playing():
-                return [self._play_together(chunk) for chunk in chunks]
+            with self._thread_pools.limit(limits=1), self._actor.playing(), naming_old_gym():
+                if self._canary:
+                    return self._canary.play(chunks)
+                return [self.play_together(chunk) for chunk in chunks]
         except SystemExit as error:
             raise RuntimeError(f"The env or the policy called exit({error.code!r}).") from error
 
     def close(self) -> None:
-        while self._envs:
-            self._envs.pop().close()
+        """The newest env closes first, since a child that it forked holds the older ones' pipes."""
+        with ExitStack() as closing:
+            while self.envs:
+                closing.callback(self.envs.pop(0).close)
 
-    def _play_together(self, chunk: Request) -> Outcome:
+    def play_together(self, chunk: Request) -> Outcome:
+        try:
+            return self._loop(chunk)
+        except Exception as error:
+            if not chunk.tentative or isinstance(error, UserError):
+                raise
+        self.close()
+        count = len(chunk.seeds)
+        return Outcome(np.full(count, np.nan), np.full(count, chunk.max_steps), None)
+
+    def _loop(self, chunk: Request) -> Outcome:
         """This is the hot loop, so it does as little as it can for each step of an env."""
         count = len(chunk.seeds)
         if self._single_use:
             self.close()
-        while len(self._envs) < count:
-            self._envs.append(without_bookkeeping(make_env(self._settings)))
+        while len(self.envs) < count:
+            self.envs.append(without_bookkeeping(make_env(self._settings)))
         max_steps = min(chunk.max_steps, self._time_limit or chunk.max_steps)
-        act, flat = self._actor.start(chunk.weights, chunk.members, chunk.normaliser), self._flatten
+        act = self._actor.start(chunk.weights, chunk.members, chunk.normaliser)
         tally = _Tally(self._size) if chunk.measure else None
+        contract, shape = self._contract, self._box_shape
 
-        observations = np.empty((count, *self._shape), np.float32)
+        rows = np.empty((count, self._size), np.float32)
+        boxes = rows.reshape(count, *shape) if shape else rows
         for episode, seed in enumerate(chunk.seeds):
-            observation, _ = self._envs[episode].reset(seed=reset_seed(seed))
-            observations[episode] = flat(observation) if flat else observation
+            rows[episode] = contract.reset(self.envs[episode], reset_seed(seed))
 
-        steps = [env.step for env in self._envs]
-        returns, lengths = [0.0] * count, [max_steps] * count
-        live, rows = list(range(count)), observations.reshape(count, -1)
+        steps = [env.step for env in self.envs]
+        returns, lengths, live = [0.0] * count, [max_steps] * count, list(range(count))
         for step in range(1, max_steps + 1):
             if tally:
                 tally.add(rows)
             survivors: list[int] = []
             for episode, action in zip(live, act(rows, live)):  # noqa: B905 (keywords are slow)
-                observation, reward, terminated, truncated, _ = steps[episode](action)
-                returns[episode] += float(reward)
-                if terminated or truncated:
+                returned = steps[episode](action)
+                try:  # The usual case takes one comparison to check, and the contract the rest.
+                    observation, reward, terminated, truncated, _ = returned
+                    if shape and observation.shape == shape and not (terminated or truncated):
+                        boxes[len(survivors)] = observation
+                        returns[episode] += float(reward)
+                        survivors.append(episode)
+                        continue
+                except Exception:
+                    pass
+                rows[len(survivors)], reward, ended = contract.step(returned, step)
+                returns[episode] += reward
+                if ended:
                     lengths[episode] = step
                 else:
-                    observations[len(survivors)] = flat(observation) if flat else observation
                     survivors.append(episode)
             if len(survivors) < len(live):
                 if not survivors:

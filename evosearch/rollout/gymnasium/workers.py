@@ -1,14 +1,15 @@
 """Long-lived processes that each hold a Player."""
 
-import atexit
 import os
 import pickle
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
 
 import cloudpickle
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from evosearch.core.processes import ONE_THREAD, become_worker
+from evosearch.core.processes import ONE_THREAD, at_worker_exit, become_worker
+from evosearch.envs.checks import Behaviour
 from evosearch.envs.making import adopt, registration
 from evosearch.errors import UserError
 from evosearch.policies.imports import search_working_directory
@@ -17,28 +18,33 @@ from evosearch.rollout.gymnasium.player import Player
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.run import EnvSettings
 
+_GRACE_SECONDS = 2.0
+
 _recipe = b""
 _player: Player | None = None
 
 
 class Workers:
-    def __init__(self, env: EnvSettings, network: Network, count: int) -> None:
+    def __init__(
+        self, env: EnvSettings, behaviour: Behaviour, network: Network, count: int
+    ) -> None:
         try:
-            recipe = cloudpickle.dumps((registration(env), env, network))
+            recipe = cloudpickle.dumps((registration(env), env, behaviour, network))
         except (TypeError, pickle.PicklingError) as error:
             raise UserError(
                 f"The env or the policy cannot be sent to worker processes ({error}). Open files "
                 "and connections inside the env's factory, or set workers=1."
             ) from error
         self._count = count
+        self._jobs: list[Future[list[Outcome]]] = []
         self._pool = ProcessPoolExecutor(
             count, initializer=_start, initargs=(os.getpid(), recipe), env=ONE_THREAD
         )
 
     def play(self, chunks: Sequence[Request]) -> list[Outcome]:
         try:
-            jobs = [self._pool.submit(_play, job) for job in _shrinking(chunks, self._count)]
-            return [outcome for job in jobs for outcome in job.result()]
+            self._jobs = [self._pool.submit(_play, job) for job in _shrinking(chunks, self._count)]
+            return [outcome for job in self._jobs for outcome in job.result()]
         except BrokenProcessPool as error:
             raise RuntimeError(
                 "A worker process died while playing episodes: the env or the policy crashed, or "
@@ -46,11 +52,12 @@ class Workers:
             ) from error
 
     def close(self) -> None:
-        """Workers close their envs as they leave."""
-        self._pool.shutdown()
-
-    def abort(self) -> None:
-        self._pool.shutdown(kill_workers=True)
+        """Workers close their envs as they leave. After an error, those that play on are killed."""
+        is_busy = True
+        try:
+            is_busy = bool(wait(self._jobs, _GRACE_SECONDS).not_done)
+        finally:
+            self._pool.shutdown(kill_workers=is_busy)
 
 
 def _shrinking(chunks: Sequence[Request], workers: int) -> Iterator[Sequence[Request]]:
@@ -74,10 +81,10 @@ def _play(chunks: Sequence[Request]) -> list[Outcome]:
     try:
         if _player is None:
             search_working_directory()
-            spec, env, network = pickle.loads(_recipe)
+            spec, env, behaviour, network = pickle.loads(_recipe)
             adopt(spec)
-            _player = Player(env, network)
-            atexit.register(_player.close)
+            _player = Player(env, behaviour, network)
+            at_worker_exit(_player.close)
         return _player.play(chunks)
     except Exception as error:
         if _survives_pickling(error):
