@@ -7,3 +7,6 @@ class UserError(ValueError):
 
 class MachineError(UserError):
     """No fault of the settings: the same command goes on once the cause is gone."""
+
+
+MACHINE_FAULTS = (MachineError, MemoryError, OSError)

@@ -7,6 +7,7 @@ from evosearch.errors import UserError
 from evosearch.provenance.versions import SOURCE
 from evosearch.reporting import text
 from evosearch.runs import refs
+from evosearch.runs.studies import as_recorded, study_of
 from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
@@ -25,31 +26,36 @@ def ui(ref: str | None, port: int | None) -> None:
 
 def list_runs(study: str | None, format: "Format") -> None:
     from evosearch.reporting.listing import print_runs, print_trials
-    from evosearch.runs.studies import read_study
 
     store = Store(create=False)
     if study is None:
-        roles = ("study", "grid", "run", "winner", "baseline")
-        runs = [run for role in roles for run in store.find(role=role)]  # type: ignore[arg-type]
-        print_runs(sorted(runs, key=lambda run: run.started), format)
-    elif (record := refs.lookup(store, study)).study is not None:
-        print_trials(read_study(store, record.study), format)
+        runs = store.find()
+        shown = as_recorded(store, runs, parents=runs)
+        print_runs([run for run in shown if run.role not in ("trial", "finalist")], format)
+        return
+    record = refs.lookup(store, study)
+    if record.study is not None and (parent := refs.subject(store, record.run_id)).role == "study":
+        print_trials(study_of(store, parent), format)
     else:
         print_runs(store.find(parent=record.run_id) or [record], format)
 
 
 def report(ref: str, output: Path | None) -> None:
     from evosearch.reporting.report import write_report, write_run_report
-    from evosearch.runs.studies import read_study
 
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise UserError(
+            f"A report is an HTML page, so {output} should end in .html. For a PDF, print it from "
+            "a browser."
+        )
     exported = refs.exported_folder(ref)
     record = refs.read_record(exported) if exported else refs.lookup(Store(create=False), ref)
     if record.role == "grid":
         raise UserError(f"A grid has no report. `{text.command('list', ref)}` shows its runs.")
     path = output or Path(f"report-{text.short_ref(record.run_id)}.html")
     with disk_errors(path):
-        if record.role == "study" and record.study is not None:
-            write_report(read_study(Store(create=False), record.study), path)
+        if record.role == "study":
+            write_report(study_of(Store(create=False), record), path)
         else:
             write_run_report(record, path)
     text.say(f"Report: {path.absolute()}")

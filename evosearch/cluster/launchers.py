@@ -83,9 +83,11 @@ class Launcher:
         """Each job calls `work` with its number of cores."""
         config, leader = deepcopy(self._config), os.getpid() if self.is_local else None
         options = config.hydra.launcher
-        if options.get("name") == config.hydra.job.name:  # Hydra's default
-            with read_write(options):
+        with read_write(options):
+            if options.get("name") == config.hydra.job.name:  # Hydra's default
                 options.name = name
+            if not self.is_local:  # From Slurm 22.05 to 23.11, srun does not inherit this number.
+                options.setup = [f"export SRUN_CPUS_PER_TASK={cores[0]}", *(options.setup or ())]
         job = partial(_job, payload.seal((work, cores, leader)))
         launcher = Plugins.instance().instantiate_launcher(self._context, job, config)
         if self.is_local:

@@ -47,6 +47,7 @@ class ActiveJob:
     parts: dict[int, Result] = field(default_factory=dict)
     """The result of each repeat that has finished."""
     progress: dict[int, float] = field(default_factory=dict)
+    machine_faults: int = 0
 
     def result(self) -> Result:
         """What one process would have made of the repeats so far."""

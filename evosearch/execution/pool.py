@@ -1,6 +1,5 @@
 """Long-lived local workers. Each has its own pipe, so one that dies or hangs fails alone."""
 
-import math
 import os
 import pickle
 import signal
@@ -25,6 +24,7 @@ Key = TypeVar("Key")
 
 _TICK_SECONDS = 0.25
 _GOODBYE_SECONDS = 3.0
+_LONGEST_TICK_SECONDS = 5.0  # After a longer one, this process was suspended with its workers.
 _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 
 
@@ -40,39 +40,46 @@ class _Worker(Generic[Key]):
         Finalize(self, self.connection.close, exitpriority=0)
         self.items: dict[int, Key] = {}
         self._tickets = count()
-        self._heard = math.inf  # start-up is not hanging
+        self._has_answered = False
+        self._silence, self._checked = 0.0, time.monotonic()
 
     def send(self, key: Key, item: bytes) -> None:
         if not self.items:
-            self._heard = math.inf
+            self._has_answered = False
         self.items[ticket := next(self._tickets)] = key
         with suppress(ConnectionError):  # `receive` will report the death
             self.connection.send((ticket, item))
 
     def receive(self, patience: float) -> Iterator[tuple[Key, Message]]:
         """What has come so far. A death is the answer to every item."""
-        death = None
+        death, now = None, time.monotonic()
+        self._silence += min(now - self._checked, _LONGEST_TICK_SECONDS)
+        self._checked = now
         with suppress(EOFError, OSError):
             while self.items and self.connection.poll():
                 ticket, message = self.connection.recv()
-                self._heard = time.monotonic()
+                self._has_answered, self._silence = True, 0.0
                 if ticket in self.items:
                     is_last = not isinstance(message, Heartbeat)
                     yield self.items.pop(ticket) if is_last else self.items[ticket], message
             if not self.items or self.process.is_alive():
-                if not self.items or time.monotonic() - self._heard < patience:
+                if not (self.items and self._has_answered) or self._silence < patience:
                     return
                 self.kill()
                 death = Failure(
                     f"It hung: no progress for {patience:g} s, which is search.hang_timeout."
                 )
         self.stop()
+        death = death or _cause_of_death(self.process.exitcode)
+        if not self._has_answered:
+            death = Failure(f"A worker could not start. {death.reason}", "machine")
         while self.items:
-            yield self.items.popitem()[1], death or _cause_of_death(self.process.exitcode)
+            yield self.items.popitem()[1], death
 
-    def stop(self) -> None:
+    def stop(self, seconds: float = _GOODBYE_SECONDS) -> None:
+        """Gives it that long to play out its generation and close its envs."""
         self.connection.close()
-        self.process.join(_GOODBYE_SECONDS)
+        self.process.join(seconds)
         self.kill()
 
     def kill(self) -> None:
@@ -86,7 +93,7 @@ def _cause_of_death(code: int) -> Failure:
         return Failure(f"Its process exited with code {code}.")
     name = signal.Signals(-code).name
     if name in _FROM_OUTSIDE:
-        return Failure(f"Its process was killed by {name}; did memory run out?", interrupted=True)
+        return Failure(f"Its process was killed by {name}; did memory run out?", "killed")
     return Failure(f"Its process crashed with {name} ({signal.strsignal(-code)}).")
 
 
@@ -129,14 +136,14 @@ class Pool(Generic[Key]):
                 for ticket in tickets:
                     del worker.items[ticket]
                 if not worker.items:
-                    worker.kill()
+                    worker.stop()
 
     def close(self) -> None:
-        self.cancel(lambda _: True)
         for worker in self._workers:  # all at once, so that they leave side by side
             worker.connection.close()
+        deadline = time.monotonic() + _GOODBYE_SECONDS
         while self._workers:
-            self._workers.pop().stop()
+            self._workers.pop().stop(max(deadline - time.monotonic(), 0))
 
     def _choose_worker(self, item: WorkItem) -> _Worker[Key]:
         self._workers = [w for w in self._workers if w.items or w.process.is_alive()]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from evosearch.envs.making import registration
+from evosearch.errors import MachineError
 from evosearch.execution.bookkeeper import Bookkeeper
 from evosearch.execution.estimates import TimeEstimate
 from evosearch.execution.job import ActiveJob, Job
@@ -14,6 +15,7 @@ from evosearch.execution.worker import Done, Failure, Heartbeat, Message, WorkIt
 from evosearch.results.records import Role, State
 
 _TESTED: tuple[Role, ...] = ("run", "winner", "baseline")
+_RETRIES_OF_MACHINE_FAULTS = 2  # a dropped connection may be there again
 _GPU_PROCESSES = 2  # one runs its strategies while the other has the GPU
 
 _Repeat = tuple[ActiveJob, int]
@@ -113,7 +115,15 @@ class Runner:
                     self._end(active, state, reason)
                 elif active.job.should_prune:
                     self._waiting.appendleft((active, index + 1))
-            case Failure() if message.interrupted and active.status.deaths < self._retries:
+            case Failure(cause="machine"):
+                active.machine_faults += 1
+                if active.machine_faults > _RETRIES_OF_MACHINE_FAULTS:
+                    raise MachineError(
+                        f"{active.status.name} was stopped by a fault of the machine, and the same "
+                        f"command goes on with it once that is gone. {message.reason}"
+                    )
+                self._waiting.appendleft((active, index))
+            case Failure(cause="killed") if active.status.deaths < self._retries:
                 active.status = replace(active.status, deaths=active.status.deaths + 1)
                 self._waiting.appendleft((active, index))
             case Failure():

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Literal
 
 import cloudpickle
 from gymnasium.envs.registration import EnvSpec
 
 from evosearch.core.processes import become_worker
 from evosearch.envs import making
-from evosearch.errors import UserError
+from evosearch.errors import MACHINE_FAULTS, UserError
 from evosearch.policies.imports import search_working_directory
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Progress, Result
@@ -63,8 +64,8 @@ class Done:
 class Failure:
     reason: str
     """The first line says what happened; a traceback may follow."""
-    interrupted: bool = False
-    """The process was killed from outside, so trying again may help."""
+    cause: Literal["job", "killed", "machine"] = "job"
+    """A process that was killed from outside may have been killed for the memory of its job."""
 
 
 Message = Heartbeat | Done | Failure
@@ -127,10 +128,10 @@ class _ActiveItem:
     def _reporting_failure(self) -> Iterator[None]:
         try:
             yield
-        except UserError as error:
-            self._send(Failure(str(error)))
         except (Exception, SystemExit, KeyboardInterrupt) as error:  # an env may raise any
-            self._send(Failure(f"{type(error).__name__}: {error}\n{traceback.format_exc()}"))
+            in_full = f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
+            reason = str(error) if isinstance(error, UserError) else in_full
+            self._send(Failure(reason, "machine" if isinstance(error, MACHINE_FAULTS) else "job"))
 
     def _send(self, message: Message) -> None:
         self._connection.send_bytes(cloudpickle.dumps((self._ticket, message)))
@@ -151,21 +152,30 @@ def serve(connection: Connection, parent_pid: int) -> None:
     faulthandler.enable()
     search_working_directory()  # an item may hold objects of the user's modules
     logging.getLogger("evosearch.envs.description").disabled = True  # the parent gave these notices
-    inbox = _inbox(connection)
     groups: _Groups = {}
-    with suppress(ConnectionError):
-        while True:
-            while not (groups and inbox.empty()):
-                if (letter := inbox.get()) is None:
-                    return
-                _ActiveItem(connection, letter[0]).begin(letter[1], groups)
-            for kind, group in list(groups.items()):
-                ended = group.step()
-                if not group:
-                    groups.pop(kind).close()
-                for active, trained in ended.items():
-                    if trained:
-                        active.end(trained)
+    try:
+        with suppress(ConnectionError):
+            _train_until_told_to_stop(connection, groups)
+    finally:  # An env may have a process of its own, or hold a licence.
+        for group in groups.values():
+            group.close()
+
+
+def _train_until_told_to_stop(connection: Connection, groups: _Groups) -> None:
+    inbox = _inbox(connection)
+    while True:
+        while not (groups and inbox.empty()):
+            if (message := inbox.get()) is None:
+                return
+            ticket, pickled = message
+            _ActiveItem(connection, ticket).begin(pickled, groups)
+        for kind, group in list(groups.items()):
+            ended = group.step()
+            if not group:
+                groups.pop(kind).close()
+            for active, trained in ended.items():
+                if trained:
+                    active.end(trained)
 
 
 def _inbox(connection: Connection) -> SimpleQueue[tuple[int, bytes] | None]:

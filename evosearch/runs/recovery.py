@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from evosearch.errors import MachineError, UserError
+from evosearch.errors import MACHINE_FAULTS, UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.records import Role, RunRecord, State
 from evosearch.settings.run import Settings
@@ -28,9 +28,9 @@ def is_abandoned(folder: Path) -> bool:
 
 def ending_after(error: BaseException) -> tuple[State, str]:
     """The state and the reason. Only a killed run keeps its checkpoints, and can go on."""
-    if isinstance(error, KeyboardInterrupt):
+    if not isinstance(error, Exception):  # Ctrl-C, SIGTERM, or an exit on a closed pipe
         return "killed", "Interrupted. The same command resumes it."
-    if isinstance(error, MachineError | MemoryError | OSError):
+    if isinstance(error, MACHINE_FAULTS):
         return "killed", str(error) or type(error).__name__
     is_explained = isinstance(error, UserError)
     return "failed", str(error) if is_explained else "".join(traceback.format_exception(error))

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from evosearch.core.secrets import redact
+from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.results.records import RunRecord
-from evosearch.runs.studies import find_study, study_of
+from evosearch.runs.studies import as_recorded, find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 
@@ -25,15 +26,25 @@ def resolve(ref: str | Path) -> RunRecord:
 
 
 def lookup(store: Store, ref: str) -> RunRecord:
-    """The run with this id or prefix of one, or the parent run of the study of this name."""
+    """The study of this name, else the run with this id or prefix of one, else the one so named.
+
+    An id also finds a deleted run, since a study's winner stays its winner.
+    """
     if study := find_study(store, ref):
         return study
-    matches = store.with_prefix(ref.lower()) if re.fullmatch("[0-9a-fA-F]+", ref) else []
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
+    matches = []
+    if re.fullmatch("[0-9a-fA-F]+", ref):
+        matches = store.with_prefix(ref.lower()) or store.with_prefix(ref.lower(), deleted=True)
+    if len(matches) > 1:
         examples = ", ".join(match.run_id for match in matches[:3])
         raise UserError(f"{len(matches)} run ids start with {ref} ({examples}). Give more of it.")
+    matches = matches or store.find(tags={Tag.NAME: ref})
+    if len(matches) > 1 and any(run.role != "grid" for run in matches):
+        raise UserError(f"{len(matches)} runs are named {ref!r}. Give the id of one.")
+    if matches:  # A grid that was run several times goes by its newest run, as a study does.
+        run = matches[-1]
+        parents = store.with_prefix(run.parent, deleted=True) if run.parent else [run]
+        return as_recorded(store, [run], parents)[0]
     if store.database and store.database.revision() is None:
         raise UserError(
             f"Cannot find {redact(ref)!r}: there is no store at {store}. Run this in the folder "
@@ -61,8 +72,11 @@ def subject(store: Store, ref: str | None) -> RunRecord:
     """The study, grid or plain run to show: that of `ref`, or else the newest, studies first."""
     if ref is not None:
         record = lookup(store, ref)
-        return store.get(record.parent) if record.parent else record
-    records = store.find(role="study") or store.find()
+        parents = store.with_prefix(record.parent) if record.parent else []
+        return parents[0] if parents else record
+    records = store.find()
+    records = list(filter(store.owns, records)) or records
+    records = [run for run in records if run.role == "study"] or records
     if not records:
         raise UserError(
             f"There are no runs in {store}. Run this in the folder where you trained, or start "

@@ -5,10 +5,11 @@ That copy says who won. Tags, which anyone can edit, only tell of trials that ar
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from evosearch.core.tags import Tag
@@ -24,6 +25,7 @@ from evosearch.results.records import (
 )
 from evosearch.settings.search import SearchSettings
 from evosearch.tracking import artifacts
+from evosearch.tracking.errors import MissingRunError
 from evosearch.tracking.store import Store
 from evosearch.tuning.trials import DEFAULTS, Trial, pareto_front, ranked
 
@@ -52,10 +54,27 @@ class RecordCopy:
         return cls(**content | {"jobs": [JobStatus(**job) for job in content["jobs"]]})
 
 
-def find_study(store: Store, name: str) -> RunRecord | None:
-    """The parent run of the newest study of this name."""
-    parents = store.find(params={Tag.STUDY: name}) or store.find(role="study", study=name)
+def find_study(store: Store, name: str, *, mine: bool = False) -> RunRecord | None:
+    """The parent run of the newest study of this name: the user's own, or else anyone's."""
+    found = store.find(params={Tag.STUDY: name}) or store.find(role="study", study=name)
+    parents = [run for run in found if run.study == name]
+    parents = list(filter(store.owns, parents)) or ([] if mine else parents)
     return parents[-1] if parents else None
+
+
+def as_recorded(
+    store: Store, runs: Sequence[RunRecord], parents: Iterable[RunRecord]
+) -> list[RunRecord]:
+    """The runs, with what these studies' records say of them in place of their tags."""
+    by_id = {run.run_id: run for run in runs}
+    for parent in parents:
+        if parent.role == "study" and (copy := RecordCopy.read(store, parent.run_id)):
+            if parent.run_id in by_id:
+                by_id[parent.run_id] = replace(parent, state=copy.state)
+            for job in copy.jobs:
+                if job.finished and job.run_id in by_id:
+                    by_id[job.run_id] = run_of(store, job, parent, by_id[job.run_id])
+    return list(by_id.values())
 
 
 def read_study(store: Store, name: str) -> StudyRecord:
@@ -101,12 +120,41 @@ def read_jobs(
                 job = _tagged_job(run)
                 tagged[job.name] = job
     jobs = recorded | tagged | {name: job for name, job in recorded.items() if job.finished}
-    shown = [
-        (job, _as_recorded(runs.get(run_id) or store.get(run_id), job, parent))
-        for job in jobs.values()
-        if (run_id := job.run_id)
-    ]
+    shown = [(job, run_of(store, job, parent, runs.get(str(job.run_id)))) for job in jobs.values()]
     return sorted(shown, key=lambda pair: pair[1].started)
+
+
+def run_of(
+    store: Store, job: JobStatus, parent: RunRecord, run: RunRecord | None = None
+) -> RunRecord:
+    """The job's run, with what the record says of it in place of its tags."""
+    run_id = str(job.run_id)
+
+    def refuse() -> Path:
+        raise UserError(
+            f"The run of {job.name} was purged from MLflow, with its files. If it is the newest "
+            "winner or baseline, the study's command trains it again."
+        )
+
+    try:
+        run = run or store.get(run_id)
+    except MissingRunError:
+        run = RunRecord(
+            run_id,
+            job.name,
+            parent.env,
+            job.role,
+            job.state,
+            parent.started,
+            {},
+            {},
+            {},
+            refuse,
+            deleted=True,
+        )
+    known = {Tag.PARENT: parent.run_id, Tag.STUDY: parent.study, Tag.REASON: job.reason}
+    tags = run.tags | job.tags | {key: value for key, value in known.items() if value}
+    return replace(run, role=job.role, state=job.state, tags=tags)
 
 
 def _tagged_job(run: RunRecord) -> JobStatus:
@@ -119,12 +167,6 @@ def _tagged_job(run: RunRecord) -> JobStatus:
     if job.role == "trial":
         return replace(job, name=Trial.of(job).job.name)
     return replace(job, tags={key: str(int(tags[key])) for key in (Tag.TRIAL, Tag.SELECTION)})
-
-
-def _as_recorded(run: RunRecord, job: JobStatus, parent: RunRecord) -> RunRecord:
-    tags = run.tags | job.tags | {Tag.PARENT: parent.run_id, Tag.STUDY: str(parent.study)}
-    tags |= {Tag.REASON: job.reason} if job.reason else {}
-    return replace(run, role=job.role, state=job.state, tags=tags)
 
 
 def _trial_records(jobs: Sequence[tuple[JobStatus, RunRecord]]) -> tuple[TrialRecord, ...]:

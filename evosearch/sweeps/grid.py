@@ -21,6 +21,7 @@ from evosearch.execution.runner import Runner
 from evosearch.provenance.identity import digest, identity_of, require_same
 from evosearch.results.records import JobStatus, RunRecord
 from evosearch.rollout.backend import BACKENDS
+from evosearch.runs.studies import run_of
 from evosearch.runs.warm_start import pin_start
 from evosearch.settings.run import Settings
 from evosearch.settings.search import LEASE_SECONDS
@@ -38,7 +39,7 @@ def run_grid(
     """Gives the parent and its children. An unfinished grid of the same points is resumed."""
     record, store = run_sweep(Grid(points), launcher, hooks), Store()
     parent = replace(store.get(record.parent_id), state=record.state)
-    return parent, store.find(parent=parent.run_id)
+    return parent, [run_of(store, job, parent) for job in record.jobs() if job.run_id]
 
 
 class Grid(Sweep[SweepRecord]):
@@ -56,6 +57,7 @@ class Grid(Sweep[SweepRecord]):
                 raise UserError(f"{name}: {error}") from None
             self._jobs.append(Job(JobStatus(redact(name), "run"), settings, start))
             self._identities[name] = identity_of(settings, backend, start)
+        self._names = {job.status.name for job in self._jobs}
         self.name, self.lease = f"grid-{digest(self._identities)}", LEASE_SECONDS
         self.backends = {identity["backend"] for identity in self._identities.values()}
         self.size = self.useful_jobs = len(points)
@@ -80,6 +82,9 @@ class Grid(Sweep[SweepRecord]):
             first, params = self._jobs[0].settings, _swept(self._jobs) | mark
             parent_id = made[0] if made else store.start(first, "grid", self.name, params=params)
             record.set("parent", parent_id)
+        for run in store.find(parent=record.parent_id):
+            if (name := run.tags.get(Tag.JOB)) in self._names and record.job(name) is None:
+                record.put(JobStatus(name, "run", attempts=1))  # The journal was cut short.
         retry_failures(record)
         self.set_state(store, record, "running")
 

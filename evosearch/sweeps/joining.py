@@ -133,4 +133,6 @@ def _give_up(context: SweepContext[Record], error: BaseException) -> None:
     context.coordinator.update(has_joined=False)
     context.bookkeeper.mark_orphans("Its sweep was stopped.")
     if not context.coordinator.others and context.record.state == "running":
-        context.set_state(*ending_after(error))
+        state, reason = ending_after(error)
+        # Only a refusal fails a sweep. Another error, such as Slurm's time limit, is the node's.
+        context.set_state(state if isinstance(error, UserError) else "killed", reason)

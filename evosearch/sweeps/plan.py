@@ -13,7 +13,8 @@ from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance.identity import digest, identity_of
 from evosearch.rollout.backend import BACKENDS
-from evosearch.runs.studies import read_study
+from evosearch.runs import refs
+from evosearch.runs.studies import study_of
 from evosearch.runs.warm_start import pin_start
 from evosearch.settings.keys import flatten, plain
 from evosearch.settings.run import Settings
@@ -191,7 +192,9 @@ def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator
     """The other study's winner and its best trials."""
     if search.from_study is None:
         return
-    study = read_study(store, search.from_study)
+    if (parent := refs.lookup(store, search.from_study)).role != "study":
+        raise UserError(f"search.from takes a study, and {search.from_study} is a {parent.role}.")
+    study = study_of(store, parent)
     complete = [trial for trial in study.trials if trial.state == "complete"]
     if not complete:
         raise UserError(f"search.from: study '{study.name}' has no complete trial yet.")

@@ -36,12 +36,15 @@ def is_outdated(plan: Plan, store: Store, record: TrialStore) -> bool:
             "Start anew under another search.name. To join a search on another machine, both "
             f"need the same store. {SHARED_STORE}"
         )
-    parent = find_study(store, plan.name)
-    if parent and parent.run_id == record.parent_id:
-        copy = RecordCopy.read(store, parent.run_id)
-        has_moved = copy is not None and copy.record_id != record.attrs["id"]
-        return has_moved or _is_hopeless(record.state, record.jobs())
-    return True
+    parent = find_study(store, plan.name, mine=True)
+    if parent is None or parent.run_id != record.parent_id:
+        return True
+    copy = RecordCopy.read(store, parent.run_id)
+    has_moved = copy is not None and copy.record_id != record.attrs["id"]
+    # A journal that was cut short knows less than the store.
+    known = {job.name for job in record.jobs() if job.attempts}
+    is_behind = any(job.name not in known for job, _ in read_jobs(store, parent, copy))
+    return has_moved or is_behind or _is_hopeless(record.state, record.jobs())
 
 
 def require_same_identity(plan: Plan, stored: dict[str, Any]) -> None:
@@ -60,7 +63,7 @@ def require_same_identity(plan: Plan, stored: dict[str, Any]) -> None:
 
 def study_to_adopt(plan: Plan, store: Store) -> RunRecord | None:
     """A study that the store has under this name, while its record is in another storage."""
-    if (parent := find_study(store, plan.name)) is None:
+    if (parent := find_study(store, plan.name, mine=True)) is None:
         return None
     copy = RecordCopy.read(store, parent.run_id)
     jobs = [job for job, _ in read_jobs(store, parent, copy)]
@@ -89,13 +92,30 @@ def begin_record(
     record.set("parent", adopted.run_id if adopted else _new_parent(plan, store, arguments))
 
 
+def retry_purged_tests(store: Store, record: TrialStore) -> bool:
+    """Gives whether `mlflow gc` has removed the newest winner or baseline, to be trained again."""
+    newest = str(record.attrs.get("selected"))
+    purged = [
+        job
+        for job in record.jobs()
+        if job.role in ("winner", "baseline") and job.tags[Tag.SELECTION] == newest
+        if job.run_id and not store.with_prefix(job.run_id, deleted=True)
+    ]
+    for job in purged:
+        record.set("selected", None)
+        record.put(replace(job, state="killed", run_id=None))
+    return bool(purged)
+
+
 def _adopt_jobs(plan: Plan, store: Store, record: TrialStore, parent: RunRecord) -> None:
     jobs = read_jobs(store, parent, RecordCopy.read(store, parent.run_id))
     for job, run in sorted(jobs, key=lambda pair: int(pair[0].tags[Tag.TRIAL])):
         if job.role == "trial":
-            if (trial := Trial.of(job)).number != len(record.trials):
-                continue
-            record.add(trial, plan.scheduler.space)
+            trial, space = Trial.of(job), plan.scheduler.space
+            while len(record.trials) < trial.number:
+                record.add(gap := Trial(len(record.trials), {}), space)
+                record.put(replace(gap.job, state="failed", reason="Its run was lost."))
+            record.add(trial, space)
         if 0 < len(job.scores) < run.metrics.get("repeats", 0):  # Its tags give only the mean.
             repeats = artifacts.read_result(run.folder()).repeats
             job = replace(job, scores=plan.objective.scores(repeats))

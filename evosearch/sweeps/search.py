@@ -90,11 +90,18 @@ class Search(Sweep[TrialStore]):
                     "To add workers to a search, give it the same search.storage on every machine."
                 )
             resuming.begin_record(plan, store, record, earlier, self._arguments)
-        if record.state != "complete" or TrialQueue(plan, coordinator).unstarted:
+        has_lost_a_test = resuming.retry_purged_tests(store, record)
+        if has_lost_a_test or record.state != "complete" or TrialQueue(plan, coordinator).unstarted:
             retry_failures(record)
             if not coordinator.others:
                 publish_inputs(store, record, plan)
             self.set_state(store, record, "running")
+        else:
+            log.warning(
+                "Nothing was trained, since %s is finished. These are its stored results. "
+                "Raise search.trials to extend it, or change the seed for a new study.",
+                self.name,
+            )
         return None
 
     def set_state(

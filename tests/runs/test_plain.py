@@ -97,3 +97,14 @@ def test_a_warm_start_pins_its_origin_even_if_stopped_as_its_run_is_made(cli, st
     misfit = cli(*TRAIN, f"init={origin}", "policy=linear")
     assert (misfit.status, len(store.find())) == (2, 2)
     assert f"init={origin}: The saved policy" in misfit.err
+
+
+def test_a_run_whose_output_pipe_closes_can_be_resumed(cli, store):
+    """As when the `tee` of `2>&1 | tee log` dies."""
+    command = [sys.executable, "-m", "evosearch", *TRAIN]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.readline()
+        process.stdout.close()
+    (stopped,) = store.find()
+    assert stopped.state == "killed"
+    assert cli(*TRAIN).ref == stopped.run_id

@@ -1,6 +1,7 @@
 """An env and a recipe on which a whole search takes a second or two."""
 
 import ctypes
+import errno
 import multiprocessing
 import os
 import signal
@@ -37,7 +38,12 @@ def _wait_at_the_gate():
         time.sleep(0.05)
 
 
+def _fill_the_disk():
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
 FAULTS = {
+    "disk": _fill_the_disk,
     "gate": _wait_at_the_gate,
     "raise": _raise,
     "exit": lambda: sys.exit(3),

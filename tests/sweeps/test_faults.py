@@ -5,13 +5,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
+from submitit.core.utils import UncompletedJobError
 from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.cluster.trial_store import TrialStore
-from evosearch.errors import UserError
+from evosearch.errors import MachineError, UserError
 from evosearch.execution.job import ActiveJob
 from evosearch.policies.imports import find
 from evosearch.runs.studies import read_study
@@ -64,6 +66,42 @@ def test_first_trials_that_fail_alike_stop_the_search(search, store):
     with pytest.raises(UserError, match=r"failed alike\. RuntimeError: the dial came off"):
         search("+env.kwargs.broken=true", **env)
     assert [run.state for run in store.find()] == ["failed"] * 4
+
+
+def test_a_study_that_failed_before_any_result_starts_anew_once_the_cause_is_gone(search):
+    plant("raise", "raise", "raise")
+    with pytest.raises(UserError, match="failed alike"):
+        search("search.trials=3")
+    assert [trial.state for trial in search("search.trials=3").trials] == ["complete"] * 3
+
+
+def test_a_fault_of_the_machine_fails_no_trial(search, store):
+    plant(*["disk"] * 5)
+    with pytest.raises(MachineError, match=r"trial 0 was stopped .* No space left"):
+        search("search.trials=2", "search.retries=0")
+    assert [run.state for run in store.find()] == ["killed", "killed"]
+    study = search("search.trials=2", "search.retries=0")  # outlasts the two that are left
+    assert [trial.state for trial in study.trials] == ["complete"] * 2
+    assert faults["problems"](store, study, 2) == []
+
+
+def test_slurms_time_limit_leaves_the_study_for_other_jobs(search, store, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(UncompletedJobError):  # noqa: PT012
+        patch.setattr(ActiveJob, "verdict", Mock(side_effect=UncompletedJobError("Timed out.")))
+        search("search.trials=2")
+    assert [run.state for run in store.find()] == ["killed", "killed"]
+    assert faults["problems"](store, search("search.trials=2"), 2) == []
+
+
+@pytest.mark.parametrize("kept", [0.15, 0.4, 0.7])
+def test_a_truncated_journal_adds_no_run(search, store, kept):
+    whole, runs = search("search.trials=4"), store.find()
+    (journal,) = store.files.rglob("journal.log")
+    journal.write_bytes(journal.read_bytes()[: int(kept * journal.stat().st_size)])
+    again = search("search.trials=4")
+    assert [run.run_id for run in store.find()] == [run.run_id for run in runs]
+    assert faults["essence"](again) == faults["essence"](whole)
+    assert faults["problems"](store, again, 4) == []
 
 
 def test_a_trial_that_ends_as_the_database_fills_up_stays_complete(search, store, monkeypatch):

@@ -1,9 +1,12 @@
+import json
+import os
 from pathlib import Path
 
 import pytest
 from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.cli.main import main
+from evosearch.cluster.launchers import Launcher
 from evosearch.tracking import artifacts
 from evosearch.training import experiment
 
@@ -60,3 +63,39 @@ def test_a_bad_point_is_refused_before_anything_runs(
     assert message in error
     assert "Traceback" not in error
     assert not Path("mlflow.db").exists()
+
+
+def test_a_grid_is_known_by_its_name_and_runs_anew_once_finished(store, capsys):
+    arguments = ["-m", *TINY, "seed=0,1"]
+    assert main(arguments) == main(arguments) == 0
+    first, second = store.find(role="grid")
+    assert len(store.find(role="run")) == 4
+    capsys.readouterr()
+    assert main(["list", second.name, "--json"]) == 0
+    listed = [row["run_id"] for row in json.loads(capsys.readouterr().out)]
+    assert listed == [run.run_id for run in store.find(parent=second.run_id)]
+    assert first.name == second.name
+
+
+def test_a_grids_truncated_journal_adds_no_run(store):
+    assert main(["-m", *TINY, "seed=0,1"]) == 0
+    runs = [run.run_id for run in store.find()]
+    (journal,) = store.files.rglob("journal.log")
+    journal.write_bytes(journal.read_bytes().partition(b"slot 0")[0])
+    assert main(["-m", *TINY, "seed=0,1"]) == 0
+    assert [run.run_id for run in store.find(state="complete")] == runs
+
+
+def test_slurms_jobs_pass_their_cores_on_to_srun(store, monkeypatch):
+    """submitit writes the script that it would submit, for a made-up Slurm that refuses it."""
+    Path("bin").mkdir()
+    for program in ("srun", "sbatch", "squeue"):
+        Path("bin", program).write_text(f"#!/bin/sh\nexit {int(program == 'sbatch')}\n")
+        Path("bin", program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=os.pathsep)
+    monkeypatch.setattr(Launcher, "check", lambda *_: None)
+    slurm = "hydra/launcher=submitit_slurm", "hydra.launcher.cpus_per_task=3"
+    assert main(["-m", *TINY, "seed=0,1", *slurm]) != 0
+    (script,) = store.files.rglob("*.sh")
+    assert "export SRUN_CPUS_PER_TASK=3\n" in script.read_text()
+    assert [run.state for run in store.find()] == ["killed"]
