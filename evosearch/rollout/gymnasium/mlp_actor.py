@@ -16,7 +16,7 @@ from evosearch.jit.cache import compile_cached
 from evosearch.policies.actions import Decoder, box_ranges
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Normaliser
-from evosearch.rollout.gymnasium.actors import Act
+from evosearch.rollout.gymnasium.actor import Act
 from evosearch.rollout.mlp_kernel import box_action, forward_one, read_only
 
 

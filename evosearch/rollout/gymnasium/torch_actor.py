@@ -11,7 +11,7 @@ from evosearch.policies.module import ModuleNetwork
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.scorer import exact_inference
-from evosearch.rollout.gymnasium.actors import Act
+from evosearch.rollout.gymnasium.actor import Act
 
 
 class TorchActor:
