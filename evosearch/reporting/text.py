@@ -4,8 +4,9 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from rich.cells import cell_len
@@ -14,20 +15,42 @@ from rich.table import Table as RichTable
 
 MISSING = "-"
 _SHORT_REF = 8
+_MOST_EXTRA_DIGITS = 12
+_ROUNDING = 1e-13  # Scores this close differ only in how their sums were rounded.
 _UNLIMITED_WIDTH = 1_000_000
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]\d+)?[kMG]?")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def score(value: float | None, sign: str = "") -> str:
-    """Four digits whatever the scale of the rewards: 275.3, 0.8125, 12,345."""
-    if value is None or not math.isfinite(value):
-        return MISSING
+    """Four digits whatever the scale, and no large score loses its fraction: 0.8125, 10,000.05."""
+    return scores([value], sign)[0]
+
+
+def scores(values: Iterable[float | None], sign: str = "") -> list[str]:
+    """Scores that are read together. Each gets as many digits as tell it from the others."""
+    given = list(values)
+    ordered = sorted({value for value in given if value is not None and math.isfinite(value)})
+    gaps = [math.inf, *(high - low for low, high in pairwise(ordered)), math.inf]
+    shown: dict[float | None, str] = {
+        value: _rounded(value, min(around) / 4, sign)
+        for value, around in zip(ordered, pairwise(gaps), strict=False)
+    }
+    return [shown.get(value, MISSING) for value in given]
+
+
+def _rounded(value: float, error: float, sign: str) -> str:
+    """The shortest form that is within `error` of the value."""
     if value == 0:
         return "0"
-    if abs(value) >= 999.95:
-        return f"{value:{sign},.0f}"
-    return f"{value:{sign}#.4g}"
+    for more in range(_MOST_EXTRA_DIGITS):
+        if 999.95 <= abs(value) < 1e15:
+            cell = f"{value:{sign},.{2 + more}f}".rstrip("0").rstrip(".")
+        else:
+            cell = f"{value:{sign}#.{4 + more}g}"
+        if abs(float(cell.replace(",", "")) - value) <= max(error, _ROUNDING * abs(value)):
+            break
+    return cell
 
 
 def count(value: float | None) -> str:
