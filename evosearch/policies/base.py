@@ -7,6 +7,7 @@ from gymnasium.spaces import flatdim
 
 from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
+from evosearch.policies.fit import misfits
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.policies.spaces import Space, check_spaces
@@ -39,17 +40,29 @@ class Network(ABC):
         return SavedPolicy(self.settings, *spaces, np.array(weights, np.float32), normaliser)
 
     def load(self, saved: SavedPolicy) -> tuple[Floats, Normaliser]:
-        theirs = _outline(saved.settings, saved.observation_space, saved.action_space)
-        ours = _outline(self.settings, self.observation_space, self.action_space)
-        if (theirs, saved.weights.shape) != (ours, (self.size,)):
+        """Refuses a policy whose weights would mean something else here."""
+        differences = [
+            *misfits(saved.observation_space, self.observation_space, "observation"),
+            *misfits(saved.action_space, self.action_space, "action"),
+        ]
+        if differences:
             raise UserError(
-                f"The saved policy ({theirs}, {saved.weights.size} weights) does not fit this run "
-                f"({ours}, {self.size} weights). Use the env and policy it was trained with."
+                f"The saved policy does not fit this env: {'; '.join(differences[:3])}. Use an env "
+                "with the spaces that it was trained on, or a wrapper that restores them."
+            )
+        theirs, ours = (
+            _outline(saved.settings, saved.weights.size),
+            _outline(self.settings, self.size),
+        )
+        if theirs != ours:
+            raise UserError(
+                f"The saved policy ({theirs}) does not fit this run ({ours}). "
+                "Use the policy settings that it was trained with."
             )
         return saved.weights.copy(), saved.normaliser
 
 
-def _outline(settings: PolicySettings, observation_space: Space, action_space: Space) -> str:
+def _outline(settings: PolicySettings, size: int) -> str:
     """What must agree for weights to mean the same in two networks."""
     kind: str = settings.name
     if kind == "gru":
@@ -57,5 +70,4 @@ def _outline(settings: PolicySettings, observation_space: Space, action_space: S
     elif kind != "module":
         hidden = settings.hidden
         kind = f"{settings.activation} mlp {hidden}" if hidden else "linear"
-    outputs = f"{flatdim(action_space)} {type(action_space).__name__} outputs"
-    return f"{kind}, {flatdim(observation_space)} inputs, {outputs}"
+    return f"{kind}, {size} weights"
