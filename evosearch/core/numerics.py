@@ -16,9 +16,9 @@ REVISIONS = {
     "MountainCar-v0": 0,
     "MountainCarContinuous-v0": 0,
     "Pendulum-v1": 0,
-    None: 0,
+    None: 1,
 }
-"""Each covers one compiled task. None stands for every other env."""
+"""Each covers one compiled task. None stands for every run that is no `stock_task`."""
 
 
 def numerics_version(env_id: str | None) -> int | str:

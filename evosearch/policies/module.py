@@ -17,7 +17,7 @@ from evosearch.policies.imports import check_arguments, name_of, resolve
 from evosearch.policies.layers import Gru
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy, Tensors
-from evosearch.policies.scorer import Scorer, seeded, shaped
+from evosearch.policies.scorer import Scorer, example_input, seeded, shaped
 from evosearch.policies.spaces import Space
 from evosearch.settings.run import PolicySettings
 
@@ -83,7 +83,7 @@ class ModuleNetwork(Network):
             return False
         with seeded(0):
             weights = scorer.split(torch.randn(2, self.size))
-            inputs = torch.randn(2, self.observation_size)
+            inputs = example_input(self.observation_space).repeat(2, 1)
             try:
                 scorer.across_members()(weights, inputs, scorer.initial_memory(2))
             except Exception as error:  # The same inputs worked without vmap.
@@ -118,7 +118,7 @@ class ModuleNetwork(Network):
         return module
 
     def _check_call(self, scorer: Scorer) -> None:
-        inputs = torch.zeros(1, self.observation_size)
+        inputs = example_input(self.observation_space)
         try:
             with torch.no_grad():
                 scorer.reset()
@@ -150,7 +150,7 @@ class ModuleNetwork(Network):
         """Hidden state would leak from one episode into another, with no error."""
         with seeded(0):
             scorer.assign(scorer.weights() + 0.1 * torch.randn(self.size).numpy())
-            inputs = torch.randn(1, self.observation_size)
+            inputs = example_input(self.observation_space)
             first, second = (
                 scorer(inputs.clone(), scorer.initial_memory(1))[0].clone() for _ in range(2)
             )

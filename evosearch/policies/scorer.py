@@ -101,12 +101,25 @@ def shaped(space: Space, flat: Tensor) -> Any:
         return flat.reshape(-1, *space.shape)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return flat
-    parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+    parts = _parts(space)
     columns = torch.split(flat, [spaces.flatdim(part) for part in parts], 1)
     values = tuple(map(shaped, parts, columns))
     return (
         dict(zip(space.keys(), values, strict=True)) if isinstance(space, spaces.Dict) else values
     )
+
+
+def example_input(space: Space) -> Tensor:
+    """A batch of one flat input, in which every flag is set and every choice is one-hot."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return torch.cat([torch.ones(1, 0), *map(example_input, _parts(space))], 1)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return torch.tensor(spaces.flatten(space, space.start), dtype=torch.float32)[None]
+    return torch.ones(1, spaces.flatdim(space))
+
+
+def _parts(space: Any) -> list[Space]:
+    return list(space.values() if isinstance(space, spaces.Dict) else space)
 
 
 @contextmanager

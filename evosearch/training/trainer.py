@@ -1,9 +1,8 @@
 """One training: warm-up, DE, the hand-over, a race of NES starts, and NES to the end."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +13,7 @@ from evosearch.errors import UserError
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.results.training import Phase, Point
 from evosearch.settings.run import Settings
+from evosearch.settings.stock import stock_task
 from evosearch.strategies.base import Strategy
 from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
 from evosearch.strategies.shaping import finite
@@ -49,7 +49,7 @@ class Lineage:
     strategy: Strategy
     normaliser: Normaliser
     moments: Moments | None = None
-    """Given only where the normaliser follows what the policies see."""
+    """What the normaliser was estimated from. Without them it never changes."""
     validation_return: float = -math.inf
 
 
@@ -72,6 +72,7 @@ class Training:
         self._episodes = Episodes(settings, max_steps, seed)
         self.budget = self._episodes.budget
         self._chosen: Candidate | None = None
+        self._keeps_flags = settings.policy.name == "module"  # It may use them as masks.
 
     def run(self) -> Playing[Candidate]:
         """Returns the policy with the best validation return."""
@@ -83,11 +84,11 @@ class Training:
         centres = []
         if settings.switchover > 0:
             population = scatter(self._origin(0), settings.de, generator(self.seed, "scatter"))
-            # Statistics that moved would change what every member does, so DE's stay fixed.
-            explorer = Lineage(
-                make_explorer(settings.de, population, settings.l2_decay), normaliser
-            )
+            strategy = make_explorer(settings.de, population, settings.l2_decay)
+            # Stock tasks learn no better when DE's inputs are watched, so they skip the cost.
+            explorer = Lineage(strategy, normaliser, None if stock_task(settings) else moments)
             yield from self._evolve(explorer, "de", settings.switchover)
+            normaliser = explorer.normaliser
             if settings.switchover < 1:
                 centres.append((yield from self._hand_over(explorer)))
 
@@ -122,7 +123,7 @@ class Training:
         _, moments = yield from self._episodes.score(members, raw, groups, 1, measure=True)
         if moments is None:
             return raw, Moments.empty(len(raw.mean))
-        return moments.normaliser(), moments
+        return moments.normaliser(keep_flags=self._keeps_flags), moments
 
     def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
         """DE's own scores flatter its leaders, so they and their mean meet on fresh episodes."""
@@ -155,10 +156,10 @@ class Training:
         """Whole generations, at least one, until that share of the budget is spent."""
         strategy, budget = lineage.strategy, self.budget
         episodes = (self._settings.de if phase == "de" else self._settings.nes).episodes
-        rngs = self._generators(phase)
+        rng = generator(self.seed, phase, budget.generations)
         since, progress = budget.spent, 0.0
         while progress < 1:
-            members = strategy.ask(next(rngs))
+            members = strategy.ask(rng)
             measure = lineage.moments is not None and budget.generations % _MEASURE_EVERY == 0
             scores, moments = yield from self._episodes.score(
                 members,
@@ -170,9 +171,7 @@ class Training:
             budget.generations += 1
             annealing = budget.progress(since, until) if anneal else 0
             strategy.tell(strategy.comparable(scores), annealing)
-            if lineage.moments and moments:
-                lineage.moments += moments
-                lineage.normaliser = lineage.moments.normaliser()
+            self._renormalise(lineage, phase, moments)
 
             validation = None
             if budget.spent >= until or self._episodes.validation_is_due():
@@ -187,8 +186,14 @@ class Training:
             )
             self._on_generation(self.curve[-1], min(budget.spent, 1))
 
-    def _generators(self, phase: Phase) -> Iterator[np.random.Generator]:
-        return repeat(generator(self.seed, phase, self.budget.generations))
+    def _renormalise(self, lineage: Lineage, phase: Phase, seen: Moments | None) -> None:
+        if not (lineage.moments and seen):
+            return
+        if phase == "nes":
+            lineage.moments += seen
+            lineage.normaliser = lineage.moments.normaliser(keep_flags=self._keeps_flags)
+        elif lineage.moments.count:  # Moving statistics would change what every member does.
+            lineage.normaliser = lineage.normaliser.widened(lineage.moments, seen)
 
     def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float | None]:
         score = yield from self._episodes.validate(weights, normaliser)

@@ -9,6 +9,7 @@ import numpy as np
 from evosearch.config.compose import compose
 from evosearch.core.machine import cpu_name
 from evosearch.core.numerics import numerics_version
+from evosearch.settings.stock import stock_task
 from evosearch.training import experiment
 
 FILE = Path(__file__).with_suffix(".json")
@@ -48,7 +49,7 @@ def measure(case):
     numbers = np.concatenate([policy.weights, normaliser.mean, 1 / normaliser.scale], dtype=float)
     waves = np.cos(np.outer([1, 2, 3], np.arange(numbers.size)))
     return {
-        "numerics version": numerics_version(settings.env.id),
+        "numerics version": numerics_version(stock_task(settings)),
         "sha256": policy.sha256,
         "projections": [round(float(x), 6) for x in waves @ numbers],
     }

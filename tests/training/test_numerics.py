@@ -6,6 +6,7 @@ import pytest
 from evosearch.config.compose import compose
 from evosearch.core import numerics
 from evosearch.dynamics.registry import builtin_task
+from evosearch.settings.stock import stock_task
 
 
 @pytest.mark.parametrize("case", golden_weights.CASES)
@@ -34,3 +35,16 @@ def test_each_compiled_task_has_a_version_of_its_own_and_is_guarded(monkeypatch)
     monkeypatch.setitem(numerics.REVISIONS, "Pendulum-v1", 99)
     changed = [env_id for env_id in guarded if numerics.numerics_version(env_id) != before[env_id]]
     assert changed == ["Pendulum-v1"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"env.wrappers": [{"_target_": "gymnasium.wrappers:TimeAwareObservation"}]},
+        {"policy": {"name": "module", "_target_": "own_networks:Plain"}},
+    ],
+)
+def test_a_wrapper_or_a_module_puts_a_task_under_the_version_of_other_envs(change):
+    settings = compose("env=lunar_lander")
+    assert stock_task(settings) == "LunarLander-v3"
+    assert stock_task(settings.replace(change)) is None
