@@ -1,4 +1,7 @@
-"""The contract that every strategy keeps. Higher scores are better."""
+"""The contract that every strategy keeps. Higher scores are better.
+
+Weights keep the precision that they start in: float32 for a policy, float64 for `maximize`.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -36,7 +39,7 @@ class Refiner(Strategy):
 
     def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
         self.settings = settings
-        self.centre = centre.astype(np.float32)
+        self.centre = centre.copy()
         self.l2_decay = l2_decay
 
     def favourites(self, count: int) -> Floats:
@@ -45,7 +48,7 @@ class Refiner(Strategy):
     def move(self, direction: Floats | Doubles, rate: float) -> None:
         """A step with decoupled weight decay."""
         step = rate * (direction - self.l2_decay * self.centre)
-        self.centre = (self.centre + step).astype(np.float32)
+        self.centre = (self.centre + step).astype(self.centre.dtype)
 
 
 class MirroredRefiner(Refiner):

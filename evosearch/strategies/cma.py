@@ -31,9 +31,9 @@ class CMAES(Refiner):
         else:
             samples = [cma.ask() for _ in members]
         self._candidates = np.array(samples)
-        return self._candidates.astype(np.float32)
+        return self._candidates.astype(self.centre.dtype)
 
     def tell(self, scores: Doubles, progress: float) -> None:
         if np.ptp(scores) > 0:
             self._optimiser.tell(list(zip(self._candidates, -scores, strict=True)))
-            self.centre = self._optimiser.mean.astype(np.float32)
+            self.centre = self._optimiser.mean.astype(self.centre.dtype)

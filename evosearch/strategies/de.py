@@ -47,7 +47,7 @@ class DE(Strategy):
 
     def __init__(self, settings: DESettings, population: Floats, l2_decay: float) -> None:
         self.settings = settings
-        self.population = population.astype(np.float32)
+        self.population = population.copy()
         self.l2_decay = l2_decay
         self.scores: Doubles = np.empty(0)
 

@@ -1,7 +1,7 @@
 """The same DE and NES, on a plain function."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -11,17 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evosearch.config.compose import Recipe
-from evosearch.core.arrays import Doubles, Floats
-from evosearch.core.seeds import generator
+from evosearch.core.arrays import Doubles
+from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
-from evosearch.policies.normaliser import Normaliser
-from evosearch.results.training import Phase
 from evosearch.rollout.request import Outcome
 from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
-from evosearch.strategies.shaping import finite
-from evosearch.training.episodes import Playing
-from evosearch.training.trainer import Candidate, Lineage, Training
+from evosearch.training.scaling import stride, survey
+from evosearch.training.trainer import Training
 
 # A function has no episodes to be lucky in, and its optimum need not lie near zero.
 _DEFAULTS = {
@@ -34,11 +31,15 @@ _DEFAULTS = {
     "de.population_size": 40,
     "de.sigma": 2.0,
     "nes.population_size": 20,
+    "nes.starts": 1,
     "nes.final_sigma_share": 0.001,
     "nes.final_rate_share": 0.0,
+    "train.normalise": False,
+    "validation.episodes": 1,
 }
-_ONE_CALL = {"de.episodes": 1, "nes.episodes": 1, "nes.starts": 1, "train.normalise": False}
 _SECTIONS = ("de", "nes", "l2_decay", "switchover", "budget", "seed")
+_SURVEY_SHARE = 0.25  # of the calls that are left
+_CONVERGED = 1e-13  # The members' values differ by less than this share of the best.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Optimum:
 
 
 def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> Optimum:
-    """Searches around `x0`, in float32. `f` is given arrays of `x0`'s shape.
+    """Searches from `x0`, in float64 and at any scale. `f` is given arrays of `x0`'s shape.
 
     `settings` are the config's `de`, `nes`, `l2_decay`, `switchover`, `seed` and `budget`, whose
     steps are calls of `f`: `maximize(f, x0, de={"name": "shade"}, budget={"steps": 5000})`.
@@ -59,7 +60,7 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     if not callable(f):
         raise UserError("maximize takes the function first, then x0.")
     try:
-        start = np.asarray(x0, np.float32)
+        start = np.array(x0, np.float64)
     except (TypeError, ValueError) as error:
         raise UserError(f"x0 should be an array of numbers: {error}") from None
     if not start.size or not np.isfinite(start).all():
@@ -71,61 +72,88 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     for group in ("de", "nes"):
         if f"{group}.name" in values:
             values[group] = values.pop(f"{group}.name")
-    return _Climb(f, start, Recipe(values=_DEFAULTS | values).settings()).optimum()
+    chosen = _in_calls(Recipe(values=_DEFAULTS | values).settings())
+    objective = _Objective(f, start, chosen.budget.steps)
+    with suppress(_Finished):
+        objective(objective.best)
+        units = np.ones(start.size)
+        for attempt in count():
+            units = _climb(objective, units, chosen, derive(chosen.seed, attempt))
+    if objective.value == -math.inf:
+        raise UserError("f gave NaN or -inf at every point. Try another x0.")
+    return Optimum(objective.best.reshape(start.shape), objective.value, objective.calls)
 
 
-class _Climb(Training):
-    """A training whose episodes are calls of `f`. Its scores hold no luck, so none is repeated."""
+class _Finished(Exception):
+    """The budget is spent, or nothing can beat the best value."""
 
-    observation_size = 0
 
-    def __init__(self, f: Callable[[Doubles], float], start: Floats, settings: Settings) -> None:
-        super().__init__(settings.replace(_ONE_CALL), self, 1, settings.seed, None, lambda *_: None)
-        self.f, self.shape = f, start.shape
-        self.best, self.value = start.ravel(), -math.inf
+class _Objective:
+    """`f` on flat points. It counts the calls, keeps the best, and gives -inf for NaN."""
 
-    def optimum(self) -> Optimum:
-        self.score(self.best[np.newaxis])
-        training = self.run()
-        with suppress(StopIteration):
-            request = next(training)
-            while True:
-                values = self.score(request.weights)
-                request = training.send(Outcome(values, np.zeros(0, np.int64), None))
-        if self.value == -math.inf:
-            raise UserError("f gave NaN or -inf at every point. Try another x0.")
-        x = self.best.astype(np.float64).reshape(self.shape)
-        return Optimum(x, self.value, self.budget.steps)
+    def __init__(self, f: Callable[[Doubles], float], start: Doubles, limit: int) -> None:
+        self._f, self._shape, self.limit = f, start.shape, limit
+        self.best, self.value, self.calls = start.ravel(), -math.inf, 0
 
-    def initial_weights(self, seed: int) -> Floats:
-        return self.best
-
-    def _generators(self, phase: Phase) -> Iterator[np.random.Generator]:
-        return (generator(self.seed, number) for number in count(self.budget.generations))
-
-    def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
-        yield from ()
-        return self.best
-
-    def _refine(self, starts: list[Lineage]) -> Playing[None]:
-        yield from super()._refine(starts)
-        self.score(starts[0].strategy.favourites(1))
-
-    def _validate(self, weights: Floats, normaliser: Normaliser) -> Playing[None]:
-        self._chosen = Candidate(weights, normaliser, self.value)
-        yield from ()
-
-    def score(self, members: Floats) -> Doubles:
-        points = members.astype(np.float64).reshape(-1, *self.shape)
-        values = np.array([self.call(point) for point in points])
-        self.budget.steps += len(values)
-        if values[top := finite(values).argmax()] > self.value:
-            self.best, self.value = members[top], float(values[top])
-        return values
-
-    def call(self, point: Doubles) -> float:
-        value = self.f(point)
+    def __call__(self, point: Doubles) -> float:
+        if self.calls == self.limit or self.value == math.inf:
+            raise _Finished
+        self.calls += 1
+        given = self._f(point.reshape(self._shape).copy())
         try:
-            return float(value.item() if isinstance(value, np.ndarray) else value)
+            value = float(given.item() if isinstance(given, np.ndarray) else given)
         except (TypeError, ValueError):
-            raise UserError(f"f should return one number, not {value!r}.") from None
+            raise UserError(f"f should return one number, not {given!r}.") from None
+        if value > self.value:
+            self.best, self.value = point, value
+        return -math.inf if math.isnan(value) else value
+
+
+@dataclass
+class _Point:
+    """Stands in for a network. The strategies keep the precision of its weights."""
+
+    weights: Any
+    observation_size: int = 0
+
+    def initial_weights(self, seed: int) -> Any:
+        return self.weights
+
+
+def _in_calls(settings: Settings) -> Settings:
+    """A budget of generations stands for the calls that they would make, and one for x0."""
+    generations, share = settings.budget.generations, settings.switchover
+    if not generations:
+        return settings
+    de = share * settings.de.population_size * (2 if settings.de.rescore else 1)
+    both = de + (1 - share) * settings.nes.population_size
+    calls = {"budget.steps": 1 + round(generations * both), "budget.generations": None}
+    return settings.replace(calls | {"switchover": de / both})
+
+
+def _climb(f: _Objective, units: Doubles, settings: Settings, seed: int) -> Doubles:
+    """Trains from the best point so far, on an env whose one step is a call of `f`.
+
+    It ends early when the members have converged, or when the way that they are going leads far
+    beyond their reach. Then it returns the units in which to start again.
+    """
+    sigma, first_call = settings.de.sigma, f.calls
+    steps = sigma * units * generator(seed, "survey").uniform(0.7, 1.4, units.size)
+    last_call = first_call + _SURVEY_SHARE * (f.limit - first_call)
+    centre, factors = survey(f, f.best, f.value, steps, lambda: f.calls < last_call)
+    units = units * factors
+
+    rest = settings.replace({"budget.steps": max(f.limit - f.calls, 1)})
+    training = Training(rest, _Point(centre / units), 1, seed, None, lambda *_: None).run()
+    request, earlier = next(training), centre
+    while True:
+        values = np.array([f(point) for point in request.weights * units])
+        if len(values) > 1 and f.value - np.median(values) <= _CONVERGED * abs(f.value):
+            return np.ones(units.size)
+        if len(values) == 1 and (way := f.best - earlier).any():
+            earlier = f.best
+            stride(f, f.best, f.value, way)
+            if (reach := float(np.abs((f.best - earlier) / units).max()) / sigma) > 1:
+                return units * reach
+        calls = np.ones(len(values), np.int64)
+        request = training.send(Outcome(values[request.members], calls, None))

@@ -31,7 +31,7 @@ def test_counts_every_call_and_ignores_nan(switchover):
         return np.nan if x[0] < 0.9 else -sphere(x - 1)
 
     best = evosearch.maximize(f, [2, 2], switchover=switchover, budget={"steps": 2000})
-    assert 2000 <= best.evaluations == len(calls) < 2050
+    assert best.evaluations == len(calls) == 2000
     assert best.x == pytest.approx(1, abs=0.02)
 
 
@@ -95,3 +95,59 @@ def test_an_empty_section_or_an_array_is_like_its_plain_form():
     bounds = np.array([0.4, 0.6])
     other = evosearch.maximize(sphere, [1, 2], de={"mutation_factor": bounds}, nes={}, **short)
     assert other.x.tolist() == plain.x.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("x0", "top"), [([0], [1000]), ([1e9, 1e9], [2e9 + 0.25, 2e9 - 3])])
+def test_finds_a_far_optimum_in_float64(x0, top, seed):
+    best = evosearch.maximize(lambda x: -sphere(x - top), x0, seed=seed, budget={"steps": 6000})
+    assert best.x == pytest.approx(top, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_units_of_each_axis_do_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    units = rng.choice([-1, 1], 3) * 10 ** rng.uniform(-9, 12, 3)
+    x0 = units * rng.choice([0, -3, 50], 3)
+    best = evosearch.maximize(lambda x: -sphere(x / units - 1), x0, budget={"steps": 4000})
+    assert best.x / units == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"switchover": 0}, {"de": {"name": "shade"}}])
+def test_every_strategy_gets_the_units(settings):
+    units = np.array([1e-9, 1e12])
+    best = evosearch.maximize(
+        lambda x: -sphere(x / units - 1), [0, 0], budget={"steps": 3000}, **settings
+    )
+    assert best.x / units == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("f", "top"),
+    [
+        (lambda x: -rosen(x / [1e-9, 1e9]), [1e-9, 1e9]),
+        (lambda x: np.exp(-sphere(x / 1e-9 - 3)), [3e-9, 3e-9]),
+        (lambda x: -1e4 * (x[0] - x[1]) ** 2 - (x.sum() - 2e6) ** 2, [1e6, 1e6]),
+        (lambda x: -sphere(np.log(x / [1e-7, 1e9])) if min(x) > 0 else -np.inf, [1e-7, 1e9]),
+    ],
+    ids=["curved valley", "narrow bump", "diagonal valley", "bounded domain"],
+)
+def test_awkward_shapes_at_awkward_scales(f, top):
+    x0 = [0, 0] if np.isfinite(f(np.zeros(2))) else [1, 1]
+    assert evosearch.maximize(f, x0, budget={"steps": 8000}).x == pytest.approx(
+        top, rel=1e-4, abs=0
+    )
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 100])
+@pytest.mark.parametrize("f", [sphere, lambda x: 0.0], ids=["unbounded", "flat"])
+def test_a_budget_is_a_limit(f, steps):
+    assert evosearch.maximize(f, np.ones(30), budget={"steps": steps}).evaluations == steps
+
+
+def test_a_function_may_write_to_its_argument():
+    def f(x):
+        x -= 3
+        return -sphere(x)
+
+    assert evosearch.maximize(f, [0], budget={"steps": 1500}).x == pytest.approx(3)
