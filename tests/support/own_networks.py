@@ -79,3 +79,14 @@ class Parts(Plain):
         grid, (choice, bits) = observations["grid"], observations["rest"]
         assert grid.shape[1:] == (2, 2)
         return self.layer(torch.cat([grid.flatten(1), choice, bits], 1))
+
+
+class Priced(nn.Module):
+    """Reads a dict, and adds its mask to the scores."""
+
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = nn.Linear(observation_space["price"].shape[0], flatdim(action_space))
+
+    def forward(self, observations):
+        return self.layer(observations["price"]) + observations["mask"]
