@@ -27,6 +27,8 @@ _OLD_GYM_ERRORS = {
     r"Gym is incompatible with Gymnasium": "The env is a gym.Env, not a gymnasium.Env.",
 }
 
+_BITS = frozenset((0, 1))
+
 Flat = NDArray[Any]
 _Reader = Callable[[Any], Flat]
 
@@ -48,6 +50,7 @@ class Contract:
 
     def __init__(self, space: Space) -> None:
         self._read = _reader(space, "observation", nested=False)
+        self._box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
 
     def reset(self, env: gymnasium.Env[Any, Any], seed: int) -> Flat:
         start = env.reset(seed=seed)
@@ -55,7 +58,10 @@ class Contract:
             raise UserError(
                 f"The env's reset must return (observation, info), not {_show(start)}. {OLD_GYM}"
             )
-        return self.observation(start[0], 0)
+        observation = start[0]
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._box:
+            return observation.ravel()
+        return self.observation(observation, 0)
 
     def step(self, returned: Any, step: int) -> tuple[Flat, float, bool]:
         """The observation, the reward and whether the episode ended. Steps count from 1."""
@@ -158,18 +164,20 @@ def _flattener(space: Space, key: str, nested: bool) -> Callable[[Any], Flat | N
         return one_hots
 
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        shape, is_binary = space.shape, isinstance(space, spaces.MultiBinary)
+        shape, dtype, is_binary = space.shape, space.dtype, isinstance(space, spaces.MultiBinary)
         is_single = nested and spaces.flatdim(space) == 1  # Such a part is often a bare number.
 
         def ravel(value: Any) -> Flat | None:
             array = np.asarray(value)
+            if array.dtype is dtype and array.shape == shape and not is_binary:
+                return array.ravel()
             if array.shape != shape and not (is_single and array.size == 1):
                 return None
             if array.dtype.kind not in "biuf":
                 array = np.array([float(item) for item in array.flat])
-            if is_binary and np.count_nonzero(array) != np.count_nonzero(array == 1):
+            if is_binary and not _BITS.issuperset(array.ravel().tolist()):
                 return None
-            return array.astype(space.dtype, copy=False).ravel() if nested else array.ravel()
+            return array.astype(dtype, copy=False).ravel() if nested else array.ravel()
 
         return ravel
 

@@ -78,8 +78,8 @@ class Player:
         contract, shape = self._contract, self._box_shape
 
         rows = np.empty((count, self._size), np.float32)
-        boxes = rows.reshape(count, *shape) if shape else rows
-        for episode, seed in enumerate(chunk.seeds):
+        boxes = list(rows.reshape(count, *shape)) if shape else []  # Views cost time to make.
+        for episode, seed in enumerate(chunk.seeds.tolist()):
             rows[episode] = contract.reset(self.envs[episode], reset_seed(seed))
 
         steps = [env.step for env in self.envs]
@@ -87,28 +87,33 @@ class Player:
         for step in range(1, max_steps + 1):
             if tally:
                 tally.add(rows)
-            survivors: list[int] = []
+            kept, still_live = 0, live
             for episode, action in zip(live, act(rows, live)):  # noqa: B905 (keywords are slow)
                 returned = steps[episode](action)
                 try:  # The usual case takes one comparison to check, and the contract the rest.
                     observation, reward, terminated, truncated, _ = returned
-                    if shape and observation.shape == shape and not (terminated or truncated):
-                        boxes[len(survivors)] = observation
-                        returns[episode] += float(reward)
-                        survivors.append(episode)
-                        continue
+                    if is_usual := shape and observation.shape == shape:
+                        if terminated or truncated:
+                            reward, ended = float(reward), True
+                        else:
+                            boxes[kept][...] = observation
+                            returns[episode] += float(reward)
+                            kept += 1
+                            continue
                 except Exception:
-                    pass
-                rows[len(survivors)], reward, ended = contract.step(returned, step)
+                    is_usual = False
+                if not is_usual:
+                    rows[kept], reward, ended = contract.step(returned, step)
                 returns[episode] += reward
                 if ended:
-                    lengths[episode] = step
+                    lengths[episode], still_live = step, still_live.copy()
+                    del still_live[kept]
                 else:
-                    survivors.append(episode)
-            if len(survivors) < len(live):
-                if not survivors:
+                    kept += 1
+            if still_live is not live:
+                if not kept:
                     break
-                live, rows = survivors, rows[: len(survivors)]
+                live, rows = still_live, rows[:kept]
         return Outcome(np.array(returns), np.array(lengths), tally.moments() if tally else None)
 
 
