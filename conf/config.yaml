@@ -1,6 +1,7 @@
 # Later entries beat earlier ones, and the command line beats them all.
 defaults:
   - _self_
+  - default_sweeper
   - hybrid
   - env: lunar_lander
   - policy: mlp
@@ -10,7 +11,6 @@ defaults:
   - validation: default
   - search: null
   - experiment: null
-  - override hydra/sweeper: evosearch
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 

@@ -6,6 +6,9 @@ from omegaconf import DictConfig
 
 
 class EvosearchSweeper(Sweeper):
+    def __init__(self, **_: object) -> None:
+        """Hydra passes the keys of `hydra.sweeper`, which the sweep reads from the config."""
+
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:

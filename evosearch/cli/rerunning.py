@@ -8,7 +8,7 @@ from evosearch.reporting import text
 from evosearch.reporting.progress import run_progress
 from evosearch.reporting.summary import print_run
 from evosearch.runs import refs
-from evosearch.runs.reproduction import Original, Reproduction, changes_result
+from evosearch.runs.reproduction import Original, Reproduction
 
 SAME_WEIGHTS = 0
 DIFFERENT = 1
@@ -18,7 +18,7 @@ SAME_SCORE = 3
 def reproduce(ref: str, overrides: list[str], trust_source: bool, config_dir: list[str]) -> int:
     original = Original(refs.resolve(ref))
     settings = original.settings(overrides, config_dir)
-    if changes_result(overrides):
+    if original.is_varied(overrides, settings):
         with original.code(trust_source), run_progress(settings) as on_progress:
             record, result = original.vary(settings, on_progress)
         print_run(record, result)

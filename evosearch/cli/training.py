@@ -6,18 +6,23 @@ import re
 import shlex
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from hydra import version
+from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from evosearch.cli.arguments import COMMANDS
-from evosearch.config.compose import settings_of, to_tree
+from evosearch.config.compose import settings_of
 from evosearch.config.errors import short_errors
 from evosearch.config.hydra_internals import Hydra, Loader, get_args_parser
-from evosearch.config.overrides import lines_of, parse
-from evosearch.core.secrets import redact
+from evosearch.config.masking import hide_secrets
+from evosearch.config.overrides import lines_of, parse, shown
+from evosearch.config.resolving import Resolver, env_set, unresolved
+from evosearch.config.sweeper import is_optuna
 from evosearch.errors import UserError
+from evosearch.policies.imports import find
 from evosearch.reporting.text import command
 from evosearch.settings.keys import suggestion
 
@@ -40,24 +45,39 @@ def run_hydra(arguments: list[str]) -> None:
     overrides = parse(flags.overrides)
     lines = lines_of(overrides)
     if flags.cfg or flags.info or flags.hydra_help:
-        _show(hydra, name, lines, flags, parser)
+        _show(folders, name, lines, flags, parser)
         return
 
-    config = hydra.compose_config(name, lines, RunMode.MULTIRUN)
-    sweeps = [override.input_line for override in overrides if override.is_sweep_override()]
+    # Hydra's Optuna sweeper implies a search, whose keys exist only once we have added one.
+    others = [line for line in lines if not re.match(r"[+~]*search\.", line)]
+    config = hydra.compose_config(name, others, RunMode.MULTIRUN)
+    if config.hydra.callbacks:
+        _find_callbacks(config)
+    sweeps = [shown(override) for override in overrides if override.is_sweep_override()]
+    pairs = zip(flags.overrides, overrides, strict=True)
+    safe = {typed: shown(o) for typed, o in pairs if shown(o) != o.input_line}
+    with_m = command("-m", *(safe.get(argument, argument) for argument in arguments))
     if flags.multirun or config.hydra.mode == RunMode.MULTIRUN:
+        if is_optuna(config) and not any(o.key_or_group == "search" for o in overrides):
+            lines = lines if "search" in config else ["search=custom", *lines]
         hydra.multirun(name, train, [*lines, "hydra.mode=MULTIRUN"])
     elif "search" in config:
-        raise UserError(f"A search needs -m:\n  {command('-m', *arguments)}")
-    elif typed := [line for line in lines if re.match("hydra/launcher=(?!basic)", line)]:
-        raise UserError(f"{typed[0]} needs -m:\n  {command('-m', *arguments)}")
+        raise UserError(f"A search needs -m:\n  {with_m}")
+    elif typed := [x for x in lines if re.match("hydra/(launcher=(?!basic)|sweeper=optuna)", x)]:
+        raise UserError(f"{typed[0]} needs -m:\n  {with_m}")
     elif sweeps:
         raise UserError(
-            f"{shlex.quote(str(sweeps[0]))} is a sweep, and needs -m:\n"
-            f"  {command('-m', *arguments)}\nFor a list, write KEY=[A,B]."
+            f"{shlex.quote(sweeps[0])} is a sweep, and needs -m:\n"
+            f"  {with_m}\nFor a list, write KEY=[A,B]."
         )
     elif refusal := hydra.run(name, _train_or_refuse, lines).return_value:
         raise refusal
+
+
+def _find_callbacks(config: DictConfig) -> None:
+    """As envs and networks are found: among the installed modules, or in the working directory."""
+    for name, callback in config.hydra.callbacks.items():
+        find(str(callback.get("_target_")), f"hydra.callbacks.{name}")
 
 
 def _train_or_refuse(config: DictConfig) -> UserError | None:
@@ -70,7 +90,8 @@ def _train_or_refuse(config: DictConfig) -> UserError | None:
 
 
 def train(config: DictConfig) -> None:
-    settings = settings_of(to_tree(config))
+    env_set(HydraConfig.instance().cfg)  # Hydra has set these, and they may hold secrets.
+    settings = settings_of(Resolver.of(config).resolve(unresolved(config)))
 
     from evosearch.reporting.progress import run_progress
     from evosearch.reporting.summary import print_run
@@ -97,17 +118,27 @@ def _refuse_stray_words(overrides: list[str]) -> None:
 
 
 def _show(
-    hydra: Hydra,
+    folders: list[str],
     name: str,
     lines: list[str],
     flags: argparse.Namespace,
     parser: argparse.ArgumentParser,
 ) -> None:
-    with redirect_stdout(io.StringIO()) as shown, short_errors():
+    resolve = bool(flags.cfg and (flags.resolve or flags.package))  # Hydra resolves a lone value.
+
+    class WithoutSecrets(Loader):
+        def load_configuration(self, *args: Any, **kwargs: Any) -> DictConfig:
+            config = super().load_configuration(*args, **kwargs)
+            hide_secrets(config, resolve)
+            return config
+
+    hydra = Hydra("evosearch", WithoutSecrets(folders))
+    # Hydra's --info leaves a log handler behind, which must not keep hold of the real stdout.
+    with redirect_stdout(io.StringIO()) as output, short_errors():
         if flags.cfg:
-            hydra.show_cfg(name, lines, flags.cfg, flags.package, flags.resolve)
+            hydra.show_cfg(name, lines, flags.cfg, flags.package, resolve)
         elif flags.info:
             hydra.show_info(flags.info, name, lines)
         else:
             hydra.hydra_help(name, parser, flags)
-    print(redact(shown.getvalue()), end="")
+    print(output.getvalue(), end="")

@@ -3,21 +3,45 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Self, cast
+from typing import Any, Self
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from evosearch.config.errors import short_errors
+from evosearch.config.files import escaped
 from evosearch.config.hydra_internals import USERS, Loader
+from evosearch.config.limits import check_objects
 from evosearch.config.overrides import GROUPS
 from evosearch.config.precedence import ENV_SOURCES
-from evosearch.settings.keys import changed
+from evosearch.config.resolving import (
+    Resolver,
+    env_set,
+    has_interpolations,
+    set_output_dir,
+    unresolved,
+)
+from evosearch.errors import UserError
+from evosearch.settings import secrets
+from evosearch.settings.keys import changed, flatten, leaves, simplified
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
 
 
-@dataclass(frozen=True)
+@dataclass
+class _Composed:
+    """What one list of overrides composes to."""
+
+    raw: dict[str, Any]
+    config: DictConfig | None
+    """For `${hydra:...}`; None where a host app's config answers, or nothing asks."""
+    interpolations: str
+    """The text of them all."""
+    env_set: dict[str, str]
+    resolved: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, repr=False)
 class Recipe:
     """What the user asked for, kept so that any process can compose it again with changes."""
 
@@ -30,19 +54,21 @@ class Recipe:
     config_name: str = "config"
     stored: Settings | None = None
     """An earlier run's settings, to start from in place of the defaults."""
-    _trees: dict[tuple[str, ...], dict[str, Any]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
+    resolver: Resolver = field(default_factory=Resolver, compare=False)
+    _composed: dict[tuple[str, ...], _Composed] = field(
+        default_factory=dict, init=False, compare=False
     )
 
     @classmethod
-    def from_hydra(cls, hydra: DictConfig, overrides: Iterable[str]) -> Self:
-        """`hydra` is that node of the config that a sweeper is given."""
-        sources = hydra.runtime.config_sources
-        search_paths = [line for line in hydra.overrides.hydra if "hydra.searchpath=" in line]
+    def from_hydra(cls, config: DictConfig, overrides: Iterable[str]) -> Self:
+        """`config` is what Hydra gives a sweeper."""
+        hydra = config.hydra
+        own = [line for _, line in leaves(OmegaConf.to_container(hydra.overrides.hydra))]
         return cls(
-            overrides=(*search_paths, *overrides),
-            folders=tuple(source.path for source in sources if source.provider == USERS),
+            overrides=(*own, *overrides),
+            folders=tuple(s.path for s in hydra.runtime.config_sources if s.provider == USERS),
             config_name=hydra.job.config_name,
+            resolver=Resolver.of(config),
         )
 
     def settings(self, changes: Mapping[str, Any] | None = None) -> Settings:
@@ -50,8 +76,26 @@ class Recipe:
         return settings_of(self._tree(changes or {}))
 
     def search(self) -> SearchSettings | None:
-        search = self._tree({}).get("search")
-        return None if search is None else SearchSettings.parse(search, prefix="search.")
+        tree = self._tree({}).get("search")
+        if tree is None:
+            return None
+        search = SearchSettings.parse(tree, prefix="search.")
+        search.require_secrets()
+        if secrets.has_secret(search.enqueue):
+            raise UserError("search.enqueue cannot hold a secret: every trial stores its settings.")
+        return search
+
+    def env_set(self) -> dict[str, str]:
+        """The environment variables that `hydra.job.env_set` asks for."""
+        return self._compose().env_set
+
+    def config(self, choices: Iterable[str] = ()) -> DictConfig:
+        """As Hydra would hand it to a job's callbacks: unresolved, and with its `hydra` node."""
+        lines = [*self.overrides, *choices]
+        loader = Loader(self.folders, self.stored)
+        config = loader.load_configuration(self.config_name, lines, RunMode.RUN)
+        self.resolver.share_cache(config)
+        return config
 
     def _tree(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         values = {**self.values, **changes}
@@ -59,24 +103,41 @@ class Recipe:
         choices = [f"{group}={values.pop(group)!r}" for group in groups]
         # Hydra cannot carry a function, but must know that the preset is being replaced.
         choices += [f"{key}=null" for key in ENV_SOURCES if values.get(key)]
-        lines = (*self.overrides, *choices)
-        if lines not in self._trees:
-            loader = Loader(self.folders, self.stored)
-            config = loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
-            self._trees[lines] = to_tree(config)
-        return changed(self._trees[lines], values)
+        for key, value in values.items():
+            check_objects(value, key)
+        composed = self._compose(*choices)
 
+        # A key that refers to a changed one follows it, as it would follow an override.
+        followed = {
+            key: escaped(simplified(value))
+            for key, value in values.items()
+            if key.rpartition(".")[2] in composed.interpolations and key in flatten(composed.raw)
+        }
+        if followed:
+            tree = self.resolver.resolve(changed(composed.raw, followed), composed.config)
+        else:
+            tree = composed.resolved or self.resolver.resolve(composed.raw, composed.config)
+            composed.resolved = tree
+        return changed(tree, values)
 
-def to_tree(config: DictConfig) -> dict[str, Any]:
-    """The job's config as plain data, with its interpolations resolved."""
-    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    with short_errors():
-        return cast(dict[str, Any], OmegaConf.to_container(job, resolve=True))
+    def _compose(self, *choices: str) -> _Composed:
+        if choices in self._composed:
+            return self._composed[choices]
+        config = self.config(choices)
+        raw = unresolved(config)
+        texts = " ".join(value for _, value in leaves(raw) if has_interpolations(value))
+        in_host_app = HydraConfig.initialized() and config.hydra.mode is not RunMode.MULTIRUN
+        asked = config if texts and not in_host_app else None
+        if asked is not None and "output_dir" in texts:
+            set_output_dir(config)
+        return self._composed.setdefault(choices, _Composed(raw, asked, texts, env_set(config)))
 
 
 def settings_of(tree: Mapping[str, Any]) -> Settings:
-    """The run's part of a composed config."""
-    return Settings.parse({key: value for key, value in tree.items() if key != "search"})
+    """The run's part of a resolved config."""
+    settings = Settings.parse({key: value for key, value in tree.items() if key != "search"})
+    settings.require_secrets()
+    return settings
 
 
 @lru_cache

@@ -12,13 +12,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from evosearch.config.overrides import GROUPS
+from evosearch.config.overrides import GROUPS, shown
+from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.settings.keys import flatten, suggestion
 
 
 def check_value(override: Override, mode: RunMode) -> None:
-    line, key = override.input_line, override.key_or_group
+    line, key = shown(override), override.key_or_group
     if override.is_sweep_override():
         if mode is RunMode.RUN:  # Hydra would advise --multirun, which `reproduce` does not have.
             hint = "For a list, write KEY=[A,B]."
@@ -40,7 +41,8 @@ def check_not_hidden(name: str, sources: list[ConfigSource]) -> None:
 def check_key(override: Override, config: DictConfig) -> None:
     """Hydra's advice for an unknown key is always a plus, which would only hide a typing error."""
     key = override.key_or_group
-    if override.is_add() or override.is_force_add() or override.is_hydra_override():
+    is_hydras = override.is_hydra_override() and not key.startswith("hydra.sweeper.")
+    if override.is_add() or override.is_force_add() or is_hydras:
         return
     node: Any = config
     for part in key.split("."):
@@ -51,7 +53,16 @@ def check_key(override: Override, config: DictConfig) -> None:
         node = node.get(part)
 
 
+def no_equivalent(key: str) -> str:
+    return (
+        f"{key} has no equivalent here. With hydra/sweeper=optuna, hydra.sweeper takes direction, "
+        "n_trials, n_jobs, params, study_name, storage, and a sampler with its seed."
+    )
+
+
 def _unknown_key(key: str, config: DictConfig) -> str:
+    if key.startswith("hydra.sweeper.") and not key.startswith("hydra.sweeper.params."):
+        return no_equivalent(key)
     if key.startswith("search.") and "search" not in config:
         return f"{key} belongs to a search: add -m search=hybrid."
     tree = cast(dict[str, Any], OmegaConf.to_container(config))
@@ -59,7 +70,7 @@ def _unknown_key(key: str, config: DictConfig) -> str:
     known = {*flatten(tree), *GROUPS}
     message = f"Unknown key {key}.{suggestion(key, known)}"
     module_key = key.startswith("policy.") and config.policy.get("name") == "module"
-    if module_key or key.startswith(("env.kwargs.", "search.space.")):
+    if module_key or key.startswith(("env.kwargs.", "search.space.", "hydra.sweeper.")):
         return f"{message} A new one takes a plus: +{key}=..."
     if key.startswith("policy."):
         return f"{message} policy={config.policy.get('name')} has no such key."
@@ -70,12 +81,14 @@ def _unknown_key(key: str, config: DictConfig) -> str:
 def short_errors() -> Iterator[None]:
     try:
         yield
+    except RecursionError:
+        raise UserError("The config refers to itself, or is nested too deeply.") from None
     except MissingConfigException as error:
         raise UserError(_missing_file(error)) from None
     except (HydraException, OmegaConfBaseException) as error:
         reason = (str(error) or str(error.__cause__)).partition("\n    full_key: ")
         key = reason[2].partition("\n")[0]
-        raise UserError(f"{key}: {reason[0]}" if key else reason[0]) from None
+        raise UserError(redact(f"{key}: {reason[0]}" if key else reason[0])) from None
 
 
 def _missing_file(error: MissingConfigException) -> str:
@@ -85,6 +98,8 @@ def _missing_file(error: MissingConfigException) -> str:
         return f"There is no config named {error.missing_cfg_file}. {own}"
     if group == "hydra/launcher":
         own = "Launchers come with evosearch's joblib and slurm extras."
+    if group == "hydra/sweeper/sampler":
+        own = "Other samplers of Hydra's Optuna sweeper have no equivalent here."
     if group == "env":
         own = f"A Gymnasium id goes in env.id=... {own}"
     return (

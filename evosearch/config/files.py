@@ -1,12 +1,14 @@
-"""Settings as YAML. A stored config is plain data: nothing in it is interpolated or run."""
+"""Settings as YAML. A stored config is plain data: only the lookups that it lists are resolved."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
+from evosearch.config.limits import MAX_VALUES, check_yaml
 from evosearch.errors import UserError
+from evosearch.settings.keys import Path, leaves, map_leaves
+from evosearch.settings.lookups import Secret, escape
 from evosearch.settings.run import Settings
 
 _EXPERIMENT_HEADER = """\
@@ -30,17 +32,19 @@ _Dumper.add_implicit_resolver(
 
 
 def to_yaml(settings: Settings) -> str:
-    return _dump(settings.tree())
+    return _dump(settings.stored())
 
 
 def from_yaml(text: str) -> Settings:
     try:
+        if "&" in text:  # We write no aliases, but an exported folder may have been edited.
+            check_yaml(text, "The stored config", max(MAX_VALUES, len(text)))
         tree = yaml.safe_load(text)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"The stored config is not valid YAML: {error}") from None
     if not isinstance(tree, dict):
         raise UserError("The stored config holds no settings.")
-    return Settings.parse(tree)
+    return Settings.from_stored(tree)
 
 
 def experiment_yaml(settings: Settings) -> str:
@@ -48,16 +52,28 @@ def experiment_yaml(settings: Settings) -> str:
     header = _EXPERIMENT_HEADER.format(
         policy=settings.policy.name, de=settings.de.name, nes=settings.nes.name
     )
-    return header + _dump(escaped(settings.tree()))
+    return header + _dump(for_hydra(settings))
 
 
-def escaped(value: Any) -> Any:
-    """Plain data in which Hydra will read every `${` as text."""
-    if isinstance(value, Mapping):
-        return {key: escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [escaped(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+def for_hydra(settings: Settings) -> dict[str, Any]:
+    """The `tree`, in which Hydra will resolve the lookups and nothing else."""
+    real = dict(leaves(settings.revealed()))
+
+    def written(path: Path, value: Any) -> Any:
+        return value if isinstance(real[path], Secret) else escaped(value)
+
+    return dict(map_leaves(written, settings.tree()))
+
+
+def escaped(tree: Any) -> Any:
+    """Plain data that Hydra will resolve to this very data."""
+
+    def written(_: Path, value: Any) -> Any:
+        if isinstance(value, Secret):
+            return value.template
+        return escape(value) if isinstance(value, str) else value
+
+    return map_leaves(written, tree)
 
 
 def _dump(tree: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
@@ -27,12 +28,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from evosearch.config.errors import check_key, check_not_hidden, check_value, short_errors
+from evosearch.config.limits import check_yaml
+from evosearch.config.masking import hide_overrides, make_room
 from evosearch.config.overrides import lines_of, parse
 from evosearch.config.precedence import merged
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
 
-__all__ = ["USERS", "Hydra", "Loader", "get_args_parser"]
+__all__ = ["USERS", "Callbacks", "Hydra", "Loader", "get_args_parser"]
 
 USERS = "command-line"  # the provider of the user's folders in Hydra's search path
 
@@ -65,7 +68,10 @@ class Loader(ConfigLoaderImpl):
                 check_value(override, run_mode)
             with short_errors():
                 name, lines = config_name or "config", lines_of(self._overrides)
-                return super().load_configuration(name, lines, run_mode, **kwargs)
+                config = super().load_configuration(name, lines, run_mode, **kwargs)
+            if run_mode is RunMode.RUN:  # A sweeper takes its arguments from the config.
+                hide_overrides(config, self._overrides)
+            return config
         finally:
             level.version_base = theirs
             self._overrides = []  # Launchers write the loader to disk, and these may hold secrets.
@@ -82,6 +88,7 @@ class Loader(ConfigLoaderImpl):
         for override in self._overrides:
             if not repo.group_exists(override.key_or_group):
                 check_key(override, config)
+                make_room(override, config)
         return config
 
 
@@ -92,7 +99,10 @@ class _UsersFolder(FileConfigSource):
         file = Path(self.path, self._normalize_file_name(config_path))
         try:
             text = file.read_text(encoding="utf-8-sig")
+            check_yaml(text, file)
             config, header = OmegaConf.load(io.StringIO(text)), self._get_header_dict(text)
+        except UserError:
+            raise
         except UnicodeDecodeError:
             raise UserError(f"{file} is not UTF-8 text: save it as UTF-8.") from None
         except (yaml.YAMLError, OmegaConfBaseException, OSError, ValueError) as error:

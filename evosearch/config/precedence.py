@@ -29,7 +29,7 @@ def merged(
     if "test" not in config:
         raise UserError("A primary config must start with `defaults: [config, _self_]`.")
     if stored:
-        for key, value in escaped(stored.tree()).items():
+        for key, value in escaped(stored.revealed()).items():
             config[key] = value
 
     for group in typed & (set(GROUPS) - {"search", "experiment"}):

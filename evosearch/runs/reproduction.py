@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
 from evosearch.config import overrides as hydra_overrides
-from evosearch.config.compose import Recipe
+from evosearch.config.compose import Recipe, compose
 from evosearch.core.arrays import Doubles
 from evosearch.core.intervals import Interval, mean_interval
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
+from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import versions
 from evosearch.reporting import video
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Progress, Result
 from evosearch.runs.plain import plain_run
+from evosearch.settings import secrets
+from evosearch.settings.keys import dotted, leaves
 from evosearch.settings.run import Settings
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
@@ -95,6 +98,7 @@ class Original:
         """The stored config, never today's defaults. A pruned trial keeps its finished repeats."""
         stored = self.result.settings.replace({"repeats": len(self.result.repeats)})
         if not overrides:
+            stored.require_secrets()
             return stored
         for key in _keys(overrides):
             if key.partition(".")[0] in ("experiment", "search"):
@@ -124,7 +128,7 @@ class Original:
 
     def evaluation_settings(self, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
         for key in _keys(overrides):
-            if key.partition(".")[0] not in _EVALUATION_KEYS:
+            if key.partition(".")[0] not in _EVALUATION_KEYS and not self._holds_secret(key):
                 raise UserError(
                     f"{key} has no effect on a trained policy. evaluate takes env, env.*, seed, "
                     "test.episodes and workers; reproduce trains again with other settings."
@@ -134,19 +138,42 @@ class Original:
     def evaluate(self, settings: Settings) -> Doubles:
         """Returns in Gymnasium, on episodes that played no part in training or in the test."""
         episodes, seed = settings.test.episodes, _evaluation_seed(settings)
-        return experiment.evaluate(settings, self.result.policy, episodes, seed)
+        return experiment.evaluate(settings, self._policy(settings), episodes, seed)
 
     def film(self, settings: Settings, path: Path) -> None:
         """The first episode of `evaluate`."""
         video.check_path(path)
         (seed,) = episode_seeds(_evaluation_seed(settings), EpisodeSet.TEST, 1)
-        frames = video.frames(settings.env, self.result.policy, int(seed))
+        frames = video.frames(settings.env, self._policy(settings), int(seed))
         with disk_errors(path):
             video.write_video(frames, path)
 
+    def is_varied(self, overrides: Sequence[str], settings: Settings) -> bool:
+        """False if the overrides that gave `settings` only set `workers` or supply secrets."""
+        if not all(key == "workers" or self._holds_secret(key) for key in _keys(overrides)):
+            return True
+        stored = self.result.settings
+        same = settings.replace({"workers": stored.workers, "repeats": stored.repeats})
+        return not secrets.could_be(stored.revealed(), same.revealed())
 
-def changes_result(overrides: Sequence[str]) -> bool:
-    return any(key != "workers" for key in _keys(overrides))
+    def policy_with(self, overrides: Sequence[str]) -> SavedPolicy:
+        """The saved policy. `overrides` supply its network's secrets; the env's are not needed."""
+        if not overrides:
+            return self.result.policy
+        for key in _keys(overrides):
+            if not (key.startswith("policy.") and self._holds_secret(key)):
+                raise UserError(f"{key} is no secret of this policy, so it cannot be given.")
+        stored = compose().model_copy(update={"policy": self.result.policy.settings})
+        return self._policy(Recipe(tuple(overrides), stored=stored).settings())
+
+    def _holds_secret(self, key: str) -> bool:
+        stored = leaves(self.result.settings.revealed())
+        paths = (dotted(path) for path, value in stored if secrets.is_secret(path, value))
+        return any(f"{path}.".startswith(f"{key}.") for path in paths)
+
+    def _policy(self, settings: Settings) -> SavedPolicy:
+        """The saved policy, with the secrets that its network is built from."""
+        return replace(self.result.policy, settings=settings.policy)
 
 
 def _keys(overrides: Sequence[str]) -> list[str]:

@@ -1,21 +1,50 @@
 """What every section of the settings shares: strict validation, with errors a user can act on."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from evosearch.errors import UserError
-from evosearch.settings.keys import changed, flatten, plain, suggestion
+from evosearch.settings import secrets
+from evosearch.settings.keys import (
+    Path,
+    changed,
+    dotted,
+    flatten,
+    leaves,
+    map_leaves,
+    simplified,
+    suggestion,
+)
+from evosearch.settings.lookups import Secret
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 
+_LOOKUPS = "_from_environment_"
+
 
 class Section(BaseModel):
+    """Its attributes hold the real values. Its plain forms, and its `repr`, hold no secret."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    place: ClassVar[Path] = ()
+    """Where the section sits in the config, for messages that name a key."""
+
+    def model_post_init(self, context: Any) -> None:
+        secrets.remember([{key: value} for key, value in self if not isinstance(value, Section)])
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A worker or a launcher's job learns the secrets as it unpickles its settings."""
+        super().__setstate__(state)
+        self.model_post_init(None)
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        yield from self.tree().items()
 
     @field_validator("*", mode="before")
     @classmethod
@@ -46,11 +75,51 @@ class Section(BaseModel):
 
     def tree(self) -> dict[str, Any]:
         """Nested plain data, ready for YAML or JSON."""
-        return dict(plain(self._values()))
+        return dict(secrets.shown(self._values()))
 
     def flat(self) -> dict[str, Any]:
         """Plain data under dotted keys."""
         return flatten(self.tree())
+
+    def identity(self) -> dict[str, Any]:
+        """As `flat`, but it also differs where only a secret does. Compare settings by this."""
+        digests = secrets.digests(self._values())
+        return self.flat() | {f"the value of {key}": digest for key, digest in digests.items()}
+
+    def stored(self) -> dict[str, Any]:
+        """The `tree`, and which of its texts are lookups rather than the user's own `${`."""
+        paths = [list(path) for path, value in leaves(self.revealed()) if isinstance(value, Secret)]
+        return self.tree() | ({_LOOKUPS: paths} if paths else {})
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Looks up what it can. Only `require_secrets` minds what is missing."""
+        tree = dict(stored)
+        paths = [dotted(path) for path in tree.pop(_LOOKUPS, ())]
+
+        def restored(path: Path, value: Any) -> Any:
+            return (
+                Secret.look_up(value) if isinstance(value, str) and dotted(path) in paths else value
+            )
+
+        return cls.parse(map_leaves(restored, tree) if paths else tree)
+
+    def require_secrets(self) -> None:
+        """Call before the values reach an env or a network."""
+        secrets.require(self._values(), self.place)
+
+    def with_secrets_of(self, other: Self) -> Self:
+        """Settings that were read back from the store, with the secrets that `other` still has."""
+        mine, theirs = self.revealed(), dict(leaves(other.revealed()))
+
+        def supplied(path: Path, value: Any) -> Any:
+            return theirs.get(path, value) if secrets.is_secret(path, value) else value
+
+        return self.parse(map_leaves(supplied, mine)) if secrets.has_secret(mine) else self
+
+    def revealed(self) -> dict[str, Any]:
+        """The `tree` with its secrets. Never store or show it."""
+        return dict(simplified(self._values()))
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """A validated copy with these dotted keys changed."""
@@ -103,7 +172,7 @@ def _line(key: str, problems: list[ErrorDetails], known: list[str]) -> str:
     # Where a key takes several forms, a broken bound says more than a mismatch of type.
     problems = [problem for problem in problems if "_than" in problem["type"]] or problems
     wanted = " or ".join(dict.fromkeys(map(_wanted, problems))).replace(" or should be", " or")
-    return f"{key}={plain(problems[0]['input'])!r}: {wanted}."
+    return f"{key}={secrets.shown(problems[0]['input'], (key,))!r}: {wanted}."
 
 
 def _wanted(problem: ErrorDetails) -> str:

@@ -1,9 +1,14 @@
 """Nested settings as dotted keys, and back."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
+
+from evosearch.settings.lookups import Secret
+
+Path = tuple[Any, ...]
+"""The keys and list positions that lead to a value."""
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -29,18 +34,46 @@ def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     return result
 
 
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Unlike `flatten`, this opens lists too."""
+    if isinstance(tree, Mapping | list | tuple):
+        for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, tree
+
+
+def map_leaves(function: Callable[[Path, Any], Any], tree: Any, path: Path = ()) -> Any:
+    """A copy of plain data, with `function(path, value)` in place of each value."""
+    if isinstance(tree, Mapping):
+        return {key: map_leaves(function, item, (*path, key)) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [map_leaves(function, item, (*path, index)) for index, item in enumerate(tree)]
+    return function(path, tree)
+
+
 def plain(value: Any) -> Any:
-    """The value as YAML and JSON can hold it. Functions and classes become `module:name`."""
-    if value is None or type(value) in (bool, int, float, str):
+    """The value as YAML and JSON can hold it. Functions and classes become `module:name`, and text
+    from the environment becomes its lookup."""
+    return map_leaves(lambda _, x: x.template if isinstance(x, Secret) else x, simplified(value))
+
+
+def simplified(value: Any) -> Any:
+    """As `plain`, but a `Secret` stays one."""
+    if value is None or type(value) in (bool, int, float, str, Secret):
         return value
     if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
+        return {plain(key): simplified(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [simplified(item) for item in value]
     if hasattr(value, "__qualname__"):
         return f"{value.__module__}:{value.__qualname__}"
     if hasattr(value, "tolist"):
-        return plain(value.tolist())
+        return simplified(value.tolist())
     return str(value) if isinstance(value, PurePath) else repr(value)
 
 

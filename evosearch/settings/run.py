@@ -20,6 +20,8 @@ Widths = Annotated[list[Annotated[int, Field(ge=1, le=10**6)]], Field(max_length
 
 
 class EnvSettings(Section):
+    place = ("env",)
+
     name: Annotated[str, Field(min_length=1, max_length=200)]
     """Names the MLflow experiment. Left null, it follows the id or the factory."""
     id: str | None
@@ -71,6 +73,7 @@ class PolicySettings(Section):
     """Which further keys are allowed depends on `name`. A module takes any, of any type."""
 
     model_config = ConfigDict(extra="allow", serialize_by_alias=True)
+    place = ("policy",)
 
     name: Literal["mlp", "linear", "gru", "module"]
     target: str | Callable[..., Any] | None = Field(default=None, alias="_target_")
@@ -98,6 +101,7 @@ class PolicySettings(Section):
     @property
     def kwargs(self) -> dict[str, Any]:
         """Every key but `name` and `_target_`: what a module is called with."""
+        self.require_secrets()
         return dict(self.model_extra or {})
 
     @property

@@ -2,20 +2,24 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, WrapValidator
 
 from evosearch.settings.base import Count, Positive, Section
+from evosearch.settings.lookups import Secret
 
 Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
 ObjectiveName = Literal["return", "auc", "pareto"]
 Sampler = Literal["tpe", "gp", "cmaes", "random", "grid"]
 LEASE_SECONDS = 60.0
+# Pydantic would copy a Secret into an ordinary string.
+_KEEP_SECRET = WrapValidator(lambda text, check: text if isinstance(text, Secret) else check(text))
 
 
 class SearchSettings(Section):
     """conf/search/custom.yaml explains each key."""
 
     model_config = ConfigDict(serialize_by_alias=True)
+    place = ("search",)
 
     name: Name | None
     trials: Count
@@ -33,4 +37,4 @@ class SearchSettings(Section):
     hang_timeout: Positive
     retries: Annotated[int, Field(ge=0)]
     lease: Annotated[float, Field(ge=1, le=86_400)] = LEASE_SECONDS
-    storage: str | None = Field(repr=False)
+    storage: Annotated[str | None, _KEEP_SECRET]

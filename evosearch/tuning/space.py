@@ -7,18 +7,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from hydra.core.override_parser.types import (
-    ChoiceSweep,
-    IntervalSweep,
-    Quote,
-    QuotedString,
-    RangeSweep,
-)
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, RangeSweep
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from evosearch.config.overrides import parse
+from evosearch.config.limits import MAX_CHOICES
+from evosearch.config.overrides import choices, parse, written
+from evosearch.config.resolving import has_interpolations
 from evosearch.errors import UserError
 from evosearch.settings.keys import flatten
+from evosearch.settings.secrets import has_secret
 
 Numeric = FloatDistribution | IntDistribution
 
@@ -101,9 +98,9 @@ class Space:
         return {d.key: _label(params[d.key]) for d in held}, {d.key: d.distribution for d in held}
 
 
-def read_space(written: Mapping[str, Any], sweeps: Sequence[str] = ()) -> Space:
+def read_space(entries: Mapping[str, Any], sweeps: Sequence[str] = ()) -> Space:
     """`search.space`, then the command line's sweeps over it. A null takes a key out."""
-    for key, entry in flatten(written).items():
+    for key, entry in flatten(entries).items():
         if isinstance(entry, tuple):
             raise UserError(
                 f"search.space.{key}={entry} could be bounds or choices. "
@@ -111,7 +108,7 @@ def read_space(written: Mapping[str, Any], sweeps: Sequence[str] = ()) -> Space:
             )
     dimensions = [
         _listed(key, entry) if isinstance(entry, list) else _swept(f"{key}={entry}")
-        for key, entry in flatten(written).items()
+        for key, entry in flatten(entries).items()
         if entry is not None
     ]
     return Space({dimension.key: dimension for dimension in (*dimensions, *map(_swept, sweeps))})
@@ -121,24 +118,18 @@ def _label(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 
-def _written(value: Any) -> str:
-    """In Hydra's syntax, so that a stored space can be read again."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_written, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{_written(item)}' for key, item in value.items())}}}"
-    return (
-        QuotedString(value, Quote.single).with_quotes()
-        if isinstance(value, str)
-        else json.dumps(value)
-    )
-
-
 def _listed(key: str, options: Sequence[Any]) -> Dimension:
+    if len(options) > MAX_CHOICES:
+        raise UserError(f"{key} has too many choices: the limit is {MAX_CHOICES:,}. Use range().")
+    if has_secret(options, (*key.split("."),)) or has_interpolations(options):
+        raise UserError(
+            f"{key} cannot be searched over secrets or interpolations, since every trial stores "
+            "its choice. Write the values out, or compare them in a grid."
+        )
     distinct = {_label(option): option for option in options}
     if not distinct:
         raise UserError(f"{key} has nothing to choose from. Give it at least one value.")
-    text = ",".join(map(_written, distinct.values()))
+    text = ",".join(map(written, distinct.values()))
     if len(distinct) == 1:  # a lone value is no sweep
         text = f"choice({text})"
     distribution = CategoricalDistribution(list(distinct))
@@ -155,10 +146,7 @@ def _swept(line: str) -> Dimension:
     if isinstance(sweep, ChoiceSweep):
         if sweep.tags:
             raise UserError(f"{line}: a choice has no scale. Remove the tag, or use interval().")
-        # Only the parser can turn quoted strings, at any depth, into plain ones.
-        options = parse([f"x=[{','.join(override.sweep_string_iterator())}]"])[0].value()
-        assert isinstance(options, list)
-        return _listed(key, options)
+        return _listed(key, choices(override))
     log = "log" in sweep.tags
     if isinstance(sweep, RangeSweep):
         distribution = _range(line, sweep, log)

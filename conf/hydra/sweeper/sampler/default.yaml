@@ -1,0 +1,3 @@
+# Leaves the choice to search.sampler.
+_target_: null
+seed: null
