@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
+
+Cell = str | float | None
+"""Text, or a score, which gets the digits that tell it from the others in its column."""
 
 MISSING = "-"
 _SHORT_REF = 8
@@ -127,12 +129,18 @@ def _is_number(cell: str) -> bool:
     return cell == MISSING or _NUMBER.fullmatch(cell) is not None
 
 
-@dataclass(frozen=True)
-class Table:
-    """Cells that are already text, for the terminal and the report alike."""
+def _as_text(column: Sequence[Cell]) -> list[str]:
+    shown = iter(scores(cell for cell in column if not isinstance(cell, str)))
+    return [cell if isinstance(cell, str) else next(shown) for cell in column]
 
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+
+class Table:
+    """Rows of text, for the terminal and the report alike."""
+
+    def __init__(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+        self.header = header
+        columns = map(_as_text, zip(*rows, strict=True))
+        self.rows = [list(row) for row in zip(*columns, strict=True)]
 
     @property
     def numeric(self) -> list[bool]:

@@ -32,3 +32,8 @@ def test_printed_scores_keep_their_order(power, digits, offsets):
     values = [10.0**power * (1 + offset * 10.0 ** -(digits + 2)) for offset in sorted(offsets)]
     printed = [float(cell.replace(",", "")) for cell in text.scores(values)]
     assert printed == sorted(set(printed))
+
+
+def test_a_table_tells_the_scores_of_each_column_apart():
+    table = text.Table(["a", "b"], [[1.00001, 2.5], [1.00002, "failed"], [None, 7.0]])
+    assert table.rows == [["1.00001", "2.500"], ["1.00002", "failed"], ["-", "7.000"]]
