@@ -1,11 +1,13 @@
 """Envs that allow one copy in a process, or that have processes of their own."""
 
+import multiprocessing
 import os
 from functools import partial
 
 import pytest
 from unusual_envs import Dongle, Lamp, Parent, tiny
 
+from evosearch.core.processes import sigterm_as_interrupt
 from evosearch.errors import UserError
 from evosearch.reporting import video
 from evosearch.training import experiment
@@ -57,3 +59,19 @@ def test_workers_start_and_stop_an_envs_children_in_any_way(tmp_path):
 def test_a_forked_child_does_not_hide_its_workers_death(tmp_path):
     with pytest.raises(RuntimeError, match="worker process died"):
         experiment.run(tiny(partial(Parent, tmp_path, "fork", dies=True), workers=2))
+
+
+def test_an_env_can_terminate_its_forked_child_quietly(capfd):
+    ours, theirs = multiprocessing.Pipe()
+
+    def serve():
+        theirs.send("ready")
+        theirs.recv()
+
+    with sigterm_as_interrupt():
+        child = multiprocessing.get_context("fork").Process(target=serve)
+        child.start()
+        ours.recv()
+        child.terminate()
+        child.join()
+    assert "Traceback" not in capfd.readouterr().err

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -61,7 +62,7 @@ class Player:
         except Exception as error:
             if not chunk.tentative or isinstance(error, UserError):
                 raise
-        self.close()
+        self.close()  # An env that has failed may be unfit for another episode.
         count = len(chunk.seeds)
         return Outcome(np.full(count, np.nan), np.full(count, chunk.max_steps), None)
 
@@ -89,7 +90,7 @@ class Player:
                 tally.add(rows)
             kept, still_live = 0, live
             for episode, action in zip(live, act(rows, live)):  # noqa: B905 (keywords are slow)
-                returned = steps[episode](action)
+                returned: Any = steps[episode](action)
                 try:  # The usual case takes one comparison to check, and the contract the rest.
                     observation, reward, terminated, truncated, _ = returned
                     if is_usual := shape and observation.shape == shape:
@@ -100,7 +101,7 @@ class Player:
                             returns[episode] += float(reward)
                             kept += 1
                             continue
-                except Exception:
+                except Exception:  # The contract will read it after all, or say what is wrong.
                     is_usual = False
                 if not is_usual:
                     rows[kept], reward, ended = contract.step(returned, step)
