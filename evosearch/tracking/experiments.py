@@ -35,10 +35,11 @@ def _login(uri: str) -> str | None:
     saved = configparser.ConfigParser(interpolation=None)
     with suppress(configparser.Error, RuntimeError):
         saved.read(Path.home() / ".mlflow/credentials")
-    return (
-        unquote(urlsplit(uri).username or "")
-        or os.environ.get("MLFLOW_TRACKING_USERNAME")
-        or saved.get("mlflow", "mlflow_tracking_username", fallback=None)
+    url = urlsplit(uri)
+    if url.username and url.password:  # A name with no password may be a token.
+        return unquote(url.username)
+    return os.environ.get("MLFLOW_TRACKING_USERNAME") or saved.get(
+        "mlflow", "mlflow_tracking_username", fallback=None
     )
 
 
@@ -63,18 +64,16 @@ class Experiments:
             f"MLFLOW_EXPERIMENT_ID={experiment_id} names a deleted experiment, or none at all."
         )
 
-    def _by_name(self, name: str) -> str:
+    def _by_name(self, wanted: str) -> str:
         """A deleted experiment keeps its name, so the next one is `NAME (2)`."""
-        later_names = (f"{name} ({number})" for number in count(2))
-        free_name, find = name, self.mlflow.get_experiment_by_name
+        name, later_names = wanted, (f"{wanted} ({number})" for number in count(2))
+        find, tags = self.mlflow.get_experiment_by_name, {Tag.USER: self.users[0]}
         while True:
-            if find(free_name) is None and (
-                created := self._create(free_name, {Tag.USER: self.users[0]})
-            ):
+            if find(name) is None and (created := self._create(name, tags)):
                 return created
-            if (found := find(free_name)) and found.lifecycle_stage == "active":
+            if (found := find(name)) and found.lifecycle_stage == "active":
                 return str(found.experiment_id)
-            free_name = next(later_names)
+            name = next(later_names)
 
     def _of_env(self, env: str) -> str:
         """The user's own experiment for this env, whatever it is called by now."""

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import warnings
 from urllib.parse import urlsplit
 
 from werkzeug.serving import make_server
@@ -29,6 +30,7 @@ def serve(store: Store, subject: RunRecord, port: int | None = None) -> None:
         return
     # From here on the process is the server's, so its settings need not be undone.
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    warnings.simplefilter("ignore")  # They are about deprecations inside MLflow.
     for name in ("mlflow", "werkzeug"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with listen(_USUAL_PORT if port is None else port) as listener, our_switches():

@@ -73,6 +73,8 @@ def test_a_login_is_also_known_from_the_environment_or_mlflows_file(
     assert Store().owns(record)
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "bob")
     assert not Store().owns(record)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url.replace("//", "//a-token@"))
+    assert "a-token" not in Store().client.experiments.users
 
 
 def test_401_and_403_are_named_and_the_result_waits_for_the_right_login(
@@ -148,7 +150,8 @@ def test_a_failing_artifact_store_loses_nothing_and_breaks_nothing(
     def fail(*_):
         raise Exception("Unable to locate credentials")
 
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    for pause in ("FACTOR", "JITTER"):
+        monkeypatch.setenv(f"MLFLOW_HTTP_REQUEST_BACKOFF_{pause}", "0")
     ada = log_in("ada")
     run_id = ada.start(result.settings, "run", "waits")
     (blocked,) = server.folder.glob(f"mlartifacts/*/{run_id}")

@@ -83,7 +83,7 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
             link = urlsplit(next(line for line in command.stdout if "http" in line).strip())
             assert link.hostname == "127.0.0.1"
             assert link.port != taken
-            query = f"path=config.yaml&run_uuid={refs.resolve_in(store, 'night').run_id}"
+            query = f"path=config.yaml&run_uuid={store.find(role='winner')[0].run_id}"
             with urlopen(f"http://{link.netloc}/get-artifact?{query}") as response:
                 assert b"CartPole-v1" in response.read()
             with pytest.raises(HTTPError, match="404"):
