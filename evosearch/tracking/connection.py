@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from evosearch.errors import UserError
 from evosearch.tracking.errors import AccessError, RefusedError, StoreError, disk_advice
-from evosearch.tracking.fields import as_text
+from evosearch.tracking.fields import as_cause
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ class Connection:
 
     def _explain(self, error: Exception, on_files: bool) -> StoreError:
         place = f"{'artifact store of' if on_files else 'store at'} {self._uri}"
-        cause = as_text(str(error).strip().partition("\n")[0] or type(error).__name__, 400)
+        cause = as_cause(error, 400)
         if isinstance(error, MlflowException):
             status = error.get_http_status_code()  # type: ignore[no-untyped-call]
             if error.error_code in _REFUSALS and not on_files:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from evosearch.core.secrets import redact
+from evosearch.core.secrets import mask_urls, redact
 
 NAME_LIMIT = 250
 _VALUE_LIMIT = 6000
@@ -19,12 +19,17 @@ def _digest(text: str) -> str:
 def as_text(value: Any, limit: int = _VALUE_LIMIT) -> str:
     """Too long a text loses its middle, since a traceback says most at its end."""
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
-    text = redact(text).encode(errors="backslashreplace").decode()
+    text = mask_urls(text).encode(errors="backslashreplace").decode()
     if len(text) <= limit:
         return text
     gap = f" ...{_digest(text)}... "
     kept = (limit - len(gap)) // 2
     return text[:kept] + gap + text[-kept:]
+
+
+def as_cause(error: Exception, limit: int) -> str:
+    """The error's first line. Secrets are hidden first, since a cut could leave half of one."""
+    return as_text(redact(str(error)).strip().partition("\n")[0] or type(error).__name__, limit)
 
 
 def as_key(key: str) -> str:

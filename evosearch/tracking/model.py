@@ -45,7 +45,7 @@ def write_model(policy: SavedPolicy, folder: Path) -> None:
             try:
                 tensors |= _export(policy, data / model_loader.PROGRAM)
             except Exception as error:  # A user's module can fail to trace in any way.
-                cause = fields.as_text(str(error).strip().partition("\n")[0], 200)
+                cause = fields.as_cause(error, 200)
                 log.warning(
                     "The policy is not stored as an MLflow model, since torch.export failed on it "
                     "(%s). evosearch.load_policy still loads it.",

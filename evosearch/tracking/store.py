@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
-from evosearch.core.secrets import redact, redact_files
+from evosearch.core.secrets import mask_urls, redact, redact_files
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
@@ -92,7 +92,8 @@ class Store:
         if self.database:
             folder = self.database.files / "pending" / self.database.path.name
         else:
-            folder = self.files / "pending" / hashlib.sha256(str(self).encode()).hexdigest()[:12]
+            digest = hashlib.sha256(mask_urls(self.uri).encode()).hexdigest()
+            folder = self.files / "pending" / digest[:12]
         return Outbox(folder, lambda change, files: self.client.apply(change, files))
 
     def _flush(self) -> None:
@@ -153,7 +154,9 @@ class Store:
             state,
             # The params are sent again, in case a kill came right after the run was created.
             params=fields.as_fields(result.settings.flat() if result else {}),
-            tags=fields.as_fields({**_about(result), **tags, **_given({Tag.REASON: reason})}),
+            tags=fields.as_fields(
+                {**_about(result), **tags, **_given({Tag.REASON: reason and redact(reason)})}
+            ),
             metrics=(finals(result) if result else {})
             | {fields.as_key(name): float(value) for name, value in metrics.items()},
             curves=curves(result) if result else {},
