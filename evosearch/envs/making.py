@@ -18,6 +18,7 @@ from gymnasium.envs.registration import (
 )
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from evosearch.core.secrets import redact
 from evosearch.dynamics.task import Task
 from evosearch.envs.contract import OLD_GYM, naming_old_gym
 from evosearch.errors import UserError
@@ -116,6 +117,7 @@ def adopt(spec: EnvSpec | None) -> None:
 
 def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
     """What the id or the factory gives."""
+    env.require_secrets()
     kwargs = copy.deepcopy(env.kwargs)
     spec = registration(env)
     if spec is None:
@@ -137,7 +139,8 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
         if not env.kwargs or isinstance(error, UserError):
             raise
         cause = error.__cause__ or error
-        raise UserError(f"env.kwargs: {env.name} refused {env.kwargs}: {cause!r}") from error
+        given, reason = env.tree()["kwargs"], redact(repr(cause))
+        raise UserError(f"env.kwargs: {env.name} refused {given}: {reason}") from error
 
 
 def _entry_point(spec: EnvSpec) -> Callable[..., Any]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evosearch.core.secrets import redact
 from evosearch.core.seeds import derive, reset_seed
 from evosearch.envs.contract import Contract
 from evosearch.envs.description import describe
@@ -103,7 +104,7 @@ def animate(result: Result) -> bytes | None:
         stride = math.ceil(steps / _ANIMATION_FRAMES)
         shown = frames(env, result.policy, seed, stride, steps)
     except Exception as error:  # A broken renderer must not cost a finished search its report.
-        _log.warning("The report has no animation: %s", error)
+        _log.warning("The report has no animation: %s", redact(str(error)))
         return None
     if not shown:
         return None
