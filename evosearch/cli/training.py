@@ -4,6 +4,7 @@ import argparse
 import io
 import re
 import shlex
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -141,4 +142,5 @@ def _show(
             hydra.show_info(flags.info, name, lines)
         else:
             hydra.hydra_help(name, parser, flags)
-    print(output.getvalue(), end="")
+    encoding = sys.stdout.encoding or "utf-8"
+    print(output.getvalue().encode(encoding, "backslashreplace").decode(encoding), end="")

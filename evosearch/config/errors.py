@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from evosearch.config.overrides import GROUPS, shown
@@ -38,19 +37,19 @@ def check_not_hidden(name: str, sources: list[ConfigSource]) -> None:
         )
 
 
-def check_key(override: Override, config: DictConfig) -> None:
+def check_key(override: Override, tree: Mapping[str, Any]) -> None:
     """Hydra's advice for an unknown key is always a plus, which would only hide a typing error."""
     key = override.key_or_group
     is_hydras = override.is_hydra_override() and not key.startswith("hydra.sweeper.")
     if override.is_add() or override.is_force_add() or is_hydras:
         return
-    node: Any = config
+    node: Any = tree
     for part in key.split("."):
         if not isinstance(node, Mapping):
             return
-        if part not in node.keys():  # noqa: SIM118 (`in` alone takes a value of ??? for no key)
-            raise UserError(_unknown_key(key, config))
-        node = node.get(part)
+        if part not in node:
+            raise UserError(_unknown_key(key, tree))
+        node = node[part]
 
 
 def no_equivalent(key: str) -> str:
@@ -60,20 +59,19 @@ def no_equivalent(key: str) -> str:
     )
 
 
-def _unknown_key(key: str, config: DictConfig) -> str:
+def _unknown_key(key: str, tree: Mapping[str, Any]) -> str:
     if key.startswith("hydra.sweeper.") and not key.startswith("hydra.sweeper.params."):
         return no_equivalent(key)
-    if key.startswith("search.") and "search" not in config:
+    if key.startswith("search.") and "search" not in tree:
         return f"{key} belongs to a search: add -m search=hybrid."
-    tree = cast(dict[str, Any], OmegaConf.to_container(config))
-    del tree["hydra"]
-    known = {*flatten(tree), *GROUPS}
+    flat = flatten({name: section for name, section in tree.items() if name != "hydra"})
+    known = {*flat, *GROUPS}
     message = f"Unknown key {key}.{suggestion(key, known)}"
-    module_key = key.startswith("policy.") and config.policy.get("name") == "module"
+    module_key = key.startswith("policy.") and flat.get("policy.name") == "module"
     if module_key or key.startswith(("env.kwargs.", "search.space.", "hydra.sweeper.")):
         return f"{message} A new one takes a plus: +{key}=..."
     if key.startswith("policy."):
-        return f"{message} policy={config.policy.get('name')} has no such key."
+        return f"{message} policy={flat.get('policy.name')} has no such key."
     return message
 
 

@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from hydra import version
@@ -85,10 +85,11 @@ class Loader(ConfigLoaderImpl):
         merge = partial(super()._compose_config_from_defaults_list, repo=repo)
         typed = {override.key_or_group for override in self._overrides}
         config = merged(defaults, merge, partial(merge, repo=repo.delegate), typed, self._stored)
+        tree = cast(dict[str, Any], OmegaConf.to_container(config))  # Nothing can be resolved yet.
         for override in self._overrides:
             if not repo.group_exists(override.key_or_group):
-                check_key(override, config)
-                make_room(override, config)
+                check_key(override, tree)
+                make_room(override, tree, config)
         return config
 
 

@@ -26,11 +26,11 @@ def hide_overrides(config: DictConfig, overrides: Iterable[Override]) -> None:
     job.override_dirname = escape(naming.item_sep.join(named).replace("=", naming.kv_sep))
 
 
-def make_room(override: Override, config: DictConfig) -> None:
+def make_room(override: Override, tree: dict[str, Any], config: DictConfig) -> None:
     """A secret is given again as it was first typed, with a plus that Hydra would now refuse."""
     if not override.is_add():
         return
-    for path, value in leaves(unresolved(config)):
+    for path, value in leaves(tree):
         is_text = isinstance(value, str) and dotted(path) == override.key_or_group
         if is_text and (secrets.is_secret(path, value) or has_lookup(value)):
             OmegaConf.update(config, override.key_or_group, None)

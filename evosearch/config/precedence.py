@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 
 from evosearch.config.files import escaped
 from evosearch.config.overrides import GROUPS
+from evosearch.config.resolving import unresolved
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
 
@@ -47,5 +48,5 @@ def _group(file: ResultDefault) -> str:
 def _describes(
     config: DictConfig, section: str, keys: tuple[str, ...] = ("name", "id", "factory")
 ) -> bool:
-    node = config.get(section)
-    return isinstance(node, DictConfig) and any(node.get(key) for key in keys)
+    node = unresolved(config).get(section)
+    return isinstance(node, dict) and any(node.get(key) for key in keys)

@@ -150,6 +150,14 @@ def test_the_time_is_the_same_for_every_option_of_a_group():
     assert recipe.settings({"de": "shade"}).env.kwargs == recipe.settings().env.kwargs
 
 
+def test_a_key_that_cannot_be_resolved_can_be_overridden(files):
+    Path("conf/experiment/x.yaml").write_text(
+        "env: {id: '${oc.env:NOT_SET}'}\nseed: ${hydra:job.num}"
+    )
+    recipe = Recipe(("experiment=x", "seed=3", "env=acrobot"), folders=("conf",))
+    assert recipe.settings().seed == 3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
