@@ -4,7 +4,6 @@ Numba's own cache misses edits to a function in another file, and never hits for
 """
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -15,11 +14,9 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-import platformdirs
-from filelock import FileLock
 
+from evosearch.core.cache import kept
 from evosearch.core.fingerprint import Fingerprint
-from evosearch.errors import UserError
 from evosearch.jit import internals
 from evosearch.jit.functions import Jitted, njit
 
@@ -48,10 +45,6 @@ def fingerprint(*values: Any) -> str:
     return Frozen((versions, internals.host_cpu(), values)).digest[:24]
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("EVOSEARCH_CACHE") or platformdirs.user_cache_dir("evosearch"))
-
-
 def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
     """Compile a plain function for these types, or load it. It runs without the GIL."""
     digest = fingerprint(function, str(argument_types))
@@ -72,23 +65,6 @@ def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
         internals.load_machine_code(kernel, code)
     kernel.disable_compile()
     return _loaded.setdefault(digest, kernel)
-
-
-def kept(digest: str, make: Callable[[], bytes]) -> bytes:
-    """What is kept under a fingerprint. One process makes it while the others wait."""
-    path = cache_folder().absolute() / digest / "code"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name("lock")):
-            if not (code := path.read_bytes() if path.exists() else b""):
-                path.with_name("draft").write_bytes(code := make())
-                path.with_name("draft").replace(path)
-            return code
-    except OSError as error:
-        raise UserError(
-            f"Cannot keep compiled code in {path.parents[1]} ({error.strerror}). "
-            "Set EVOSEARCH_CACHE to a writable folder."
-        ) from error
 
 
 @cache

@@ -1,7 +1,6 @@
 """How much memory trainings need, and how many of them fit."""
 
-import psutil
-
+from evosearch.core.machine import memory_bytes
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
 from evosearch.strategies.catalogue import unused_keys
@@ -13,16 +12,17 @@ _MOST_TOGETHER = 768  # of the default population, some 70,000 episodes for a GP
 
 def require_memory(settings: Settings, weights: int) -> None:
     keys, need = _greatest_need(settings, weights)
-    if need > (memory := psutil.virtual_memory().total):
+    if need > (memory := memory_bytes()):
         raise UserError(
-            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.0f} GB, "
-            f"and this machine has {memory / 1e9:,.0f} GB. Lower {keys}, or use a smaller policy."
+            f"A population of policies with {weights:,} weights needs about {need / 1e9:,.1f} GB, "
+            f"and this process may use {memory / 1e9:,.1f} GB. Lower {keys}, "
+            "or use a smaller policy."
         )
 
 
 def most_together(settings: Settings, weights: int) -> int:
-    """How many such trainings may be under way at once, in half of this machine's memory."""
-    fitting = psutil.virtual_memory().total // 2 // _greatest_need(settings, weights)[1]
+    """How many such trainings may be under way at once, in half of the memory allowed."""
+    fitting = memory_bytes() // 2 // _greatest_need(settings, weights)[1]
     return int(min(max(fitting, 1), _MOST_TOGETHER))
 
 

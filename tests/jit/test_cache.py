@@ -8,9 +8,10 @@ from types import ModuleType
 import numba
 import numpy as np
 import pytest
+from numba.core import event
 
 from evosearch.dynamics.maths import jit
-from evosearch.errors import UserError
+from evosearch.jit import cache
 from evosearch.jit.cache import compile_cached, fingerprint
 
 PRICES = """
@@ -87,11 +88,11 @@ def test_the_hash_sees_every_constant_that_would_be_frozen():
     assert digests == [fingerprint(reading(value)) for value in values]
 
 
-def test_a_cache_that_cannot_be_written_names_the_fix(tmp_path, monkeypatch):
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path / "file"))
-    with pytest.raises(UserError, match="Set EVOSEARCH_CACHE"):
-        compile_cached(lambda: None)
+    assert compile_cached(lambda: 7)() == 7
+    assert "Set EVOSEARCH_CACHE" in caplog.text
 
 
 def test_a_constant_changed_after_compiling_is_not_served_stale(tmp_path, monkeypatch):
@@ -101,3 +102,20 @@ def test_a_constant_changed_after_compiling_is_not_served_stale(tmp_path, monkey
     assert compile_cached(lambda: price())() == 1
     notebook["PRICE"] = 2
     assert compile_cached(lambda: price())() == 2
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-500], lambda b: b"", lambda b: b[:-9] + b"x" * 9])
+def test_damaged_code_is_compiled_again(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path))
+
+    def compilations():
+        monkeypatch.setattr(cache, "_loaded", {})
+        with event.install_recorder("numba:compile") as recorder:
+            assert compile_cached(lambda: 42)() == 42
+        return len(recorder.buffer)
+
+    assert compilations()
+    (path,) = tmp_path.glob("*/content")
+    path.write_bytes(damage(path.read_bytes()))
+    assert compilations()
+    assert not compilations()

@@ -20,6 +20,9 @@ class Device(Hashable, Protocol):
 
     def describe(self) -> dict[str, str]: ...
 
+    def is_exclusive(self) -> bool:
+        """Whether it takes only one process at a time. Asking does not occupy it."""
+
     def launch_bytes(self) -> int:
         """How much memory one launch should take at most."""
 

@@ -3,13 +3,18 @@
 import os
 from functools import cache
 
-from evosearch.errors import UserError
+from evosearch.errors import MachineError
 from evosearch.rollout.cuda.base import Device
 
 
 def find_device() -> Device:
     """It takes none of the GPU's memory until it is used."""
     return _device(os.environ.get("NUMBA_ENABLE_CUDASIM") == "1")
+
+
+def gpu_processes() -> int:
+    """How many workers should share the GPU. With two, one evolves while the other plays."""
+    return 1 if find_device().is_exclusive() else 2
 
 
 @cache
@@ -21,7 +26,7 @@ def _device(simulated: bool) -> Device:
     try:
         from evosearch.rollout.cuda.gpu import Gpu
     except ImportError as error:
-        raise UserError(
+        raise MachineError(
             "backend=cuda needs evosearch's cuda extra: scripts/setup cuda, or pip install .[cuda]"
         ) from error
     return Gpu()

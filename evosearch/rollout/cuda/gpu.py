@@ -11,7 +11,7 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from evosearch.errors import UserError
+from evosearch.errors import MachineError
 from evosearch.rollout.cuda.base import BLOCK, Kernel
 
 _MOST_LAUNCH_BYTES = 1 << 30
@@ -20,17 +20,15 @@ _LEAST_BYTES = 1 << 20
 _OLDEST_CAPABILITY = 7
 
 
-class DriverError(RuntimeError):
-    pass
-
-
 def _call(function: Any, *arguments: Any) -> Any:
     """The driver's functions return a status, and then their result if they have one."""
     status, *results = function(*arguments)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise UserError("The GPU's memory is full. Use fewer workers, or a GPU that is free.")
+        raise MachineError("The GPU's memory is full. Use fewer workers, or a GPU that is free.")
+    if status == driver.CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE:
+        raise MachineError("The GPU takes one process at a time, and another has it.")
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise DriverError(f"{function.__name__} failed with {status.name}")
+        raise MachineError(f"The GPU's driver answered {function.__name__} with {status.name}.")
     return results[0] if results else None
 
 
@@ -39,19 +37,20 @@ class Gpu:
         try:
             _call(driver.cuInit, 0)
             self._device = _call(driver.cuDeviceGet, 0)
-        except RuntimeError as error:
-            cause = error if isinstance(error, DriverError) else "its driver could not be loaded"
-            raise UserError(
-                f"backend=cuda found no NVIDIA GPU ({cause}). "
+        except (RuntimeError, MachineError) as error:
+            cause = error if isinstance(error, MachineError) else "Its driver could not be loaded."
+            raise MachineError(
+                f"backend=cuda found no NVIDIA GPU. {cause} "
                 "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use backend=auto."
             ) from error
         major = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
         if _call(driver.cuDeviceGetAttribute, major, self._device) < _OLDEST_CAPABILITY:
-            raise UserError(
+            raise MachineError(
                 f"backend=cuda needs compute capability {_OLDEST_CAPABILITY}.0, which the "
                 f"{self.describe()['GPU']} lacks. Use backend=auto."
             )
         self.lock = Lock()
+        self._failure: MachineError | None = None
         self._functions: dict[str, Any] = {}
         self._host, self._address = np.empty(0, np.uint8), 0
 
@@ -59,6 +58,11 @@ class Gpu:
         name = _call(driver.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode()
         major, minor = divmod(_call(driver.cuDriverGetVersion) // 10, 100)
         return {"GPU": name, "CUDA driver": f"{major}.{minor}"}
+
+    def is_exclusive(self) -> bool:
+        attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
+        mode = _call(driver.cuDeviceGetAttribute, attribute, self._device)
+        return bool(mode == int(driver.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS))
 
     def launch_bytes(self) -> int:
         self._enter()
@@ -100,8 +104,12 @@ class Gpu:
         grid, block = (math.ceil(threads / BLOCK), 1, 1), (BLOCK, 1, 1)
         shared_bytes = stream = extra = 0
         shape = *grid, *block, shared_bytes
-        _call(driver.cuLaunchKernel, function, *shape, stream, pointers.ctypes.data, extra)
-        _call(driver.cuStreamSynchronize, stream)
+        try:
+            _call(driver.cuLaunchKernel, function, *shape, stream, pointers.ctypes.data, extra)
+            _call(driver.cuStreamSynchronize, stream)
+        except MachineError as error:
+            self._failure = error
+            raise
 
     def _free(self) -> None:
         host, address = self._host, self._address
@@ -117,4 +125,6 @@ class Gpu:
 
     def _enter(self) -> None:
         """Each thread has its own current context."""
+        if self._failure:  # Only a new process can use the GPU after a kernel has faulted.
+            raise MachineError(f"{self._failure} Restart Python to use the GPU again.")
         _call(driver.cuCtxSetCurrent, self._context)

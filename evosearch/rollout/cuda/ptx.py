@@ -19,9 +19,10 @@ from numba import types
 from numba.core import cgutils
 from numpy.lib.array_utils import byte_bounds
 
+from evosearch.core.cache import kept
 from evosearch.errors import UserError
 from evosearch.jit import internals
-from evosearch.jit.cache import Frozen, fingerprint, kept
+from evosearch.jit.cache import Frozen, fingerprint
 from evosearch.jit.functions import Jitted
 from evosearch.rollout.cuda import maths
 
@@ -40,12 +41,13 @@ def argument_types(function: Callable[..., None]) -> tuple[Any, ...]:
 
 def ptx_of(function: Callable[..., None]) -> str:
     """A kernel that takes `(count, *integers)` and calls `function(i, *integers)` for each i."""
-    sources = [Path(file).read_bytes() for file in (__file__, internals.__file__, maths.__file__)]
-    digest = fingerprint(function, sources)
-    return kept(digest, lambda: _compile(function).encode()).decode()
+    libdevice = maths.find_libdevice()
+    files = __file__, internals.__file__, maths.__file__, libdevice
+    digest = fingerprint(function, [Path(file).read_bytes() for file in files if file])
+    return kept(digest, lambda: _compile(function, libdevice).encode()).decode()
 
 
-def _compile(function: Callable[..., None]) -> str:
+def _compile(function: Callable[..., None], libdevice: Path | None) -> str:
     with internals.compiler_lock:
         Jitted.thaw_users()
         text = internals.unoptimised_ir(function, argument_types(function), _entry)
@@ -53,7 +55,6 @@ def _compile(function: Callable[..., None]) -> str:
         module = _for_gpu(llvm.parse_assembly(maths.with_calls_for_maths(text)))
         module.link_in(_for_gpu(llvm.parse_assembly(_NO_REFERENCE_COUNTS)))
         _optimise(module)
-        libdevice = maths.find_libdevice()
         if libdevice and (missing := _undefined(module)):
             for part in maths.maths_modules(missing, libdevice):
                 module.link_in(_for_gpu(part))

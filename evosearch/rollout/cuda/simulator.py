@@ -28,6 +28,9 @@ class Simulator:
     def describe(self) -> dict[str, str]:
         return {"GPU": "Numba's simulator"}
 
+    def is_exclusive(self) -> bool:
+        return False
+
     def launch_bytes(self) -> int:
         return 1 << 28
 

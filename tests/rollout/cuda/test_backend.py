@@ -59,7 +59,7 @@ def test_a_missing_gpu_or_extra_is_a_clear_error(first, message):
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0"}
     command = [sys.executable, "-c", first + HARDWARE]
     done = subprocess.run(command, env=hidden, capture_output=True, text=True)
-    assert f"UserError: {message}" in done.stderr.splitlines()[-1]
+    assert f"MachineError: {message}" in done.stderr.splitlines()[-1]
 
 
 def test_another_gpu_is_named_as_a_difference(tmp_path):

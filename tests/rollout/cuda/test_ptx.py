@@ -13,6 +13,7 @@ from numba.core import event
 from evosearch.dynamics.lanes import Lanes
 from evosearch.dynamics.registry import builtin_task
 from evosearch.errors import UserError
+from evosearch.rollout.cuda import maths, ptx
 from evosearch.rollout.cuda.kernel import build_kernel
 from evosearch.rollout.cuda.ptx import ptx_of
 
@@ -76,3 +77,12 @@ def test_code_is_compiled_once_for_each_network():
         assert ptx_for(builtin_task("Pendulum-v1", {"g": 3})) == first
     assert not passes.buffer
     assert ptx_for(builtin_task("Pendulum-v1", {}), []) != first
+
+
+def test_another_libdevice_gives_other_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path))
+    monkeypatch.setattr(maths, "find_libdevice", lambda: tmp_path / "libdevice")
+    monkeypatch.setattr(ptx, "_compile", lambda _, libdevice: libdevice.read_text())
+    for version in ("old", "new"):
+        (tmp_path / "libdevice").write_text(version)
+        assert ptx_of(prints) == version
