@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evosearch.errors import UserError
-from evosearch.provenance.versions import SOURCE
+from evosearch.provenance.snapshot import SOURCE
 from evosearch.reporting import text
 from evosearch.runs import refs
 from evosearch.runs.studies import as_recorded, study_of

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache, partial
+from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
@@ -25,11 +26,12 @@ def importable(thing: Any) -> bool:
 
 
 class Fingerprint:
-    """Follows references until `stops_at`. It lists the `modules` and `arrays` that it reached."""
+    """Follows references until `stops_at`, and lists the modules, arrays and strings it reached."""
 
     def __init__(self, thing: Any) -> None:
         self.modules: set[str] = set()
         self.arrays: list[NDArray[Any]] = []
+        self.texts: set[str] = set()
         self._hash = hashlib.sha256()
         self._open: set[int] = set()
         self._functions: dict[FunctionType, int] = {}
@@ -48,6 +50,8 @@ class Fingerprint:
     def _add(self, thing: Any) -> None:
         if type(thing) in _ATOMS:
             self._hash.update(f"{thing!a},".encode())
+            if type(thing) is str:
+                self.texts.add(thing)
         elif isinstance(thing, bytes):
             self._hash.update(thing)
         elif id(thing) not in self._open:  # Otherwise it is part of a cycle.
@@ -108,6 +112,8 @@ class Fingerprint:
             yield from (thing.__func__, thing.__self__)
         elif isinstance(thing, property):
             yield thing.fget
+        elif isinstance(thing, PurePath):
+            yield str(thing)
         elif isinstance(thing, Mapping):
             yield from thing.items()
         elif isinstance(thing, set | frozenset):

@@ -3,8 +3,9 @@
 import ast
 import hashlib
 import importlib.util
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec
@@ -18,6 +19,7 @@ from evosearch.settings.run import Settings
 
 _LIBRARIES = {"evosearch", "__main__", *sys.stdlib_module_names}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_EVOSEARCH, _PYTHON = Path(__file__).parents[1], Path(ast.__file__).parent
 
 _first_read: dict[Path, tuple[ModuleSpec, bytes]] = {}
 
@@ -30,6 +32,24 @@ class OwnCode:
     """Those that have changed on disk since, as a new process would load them."""
     unstorable: list[tuple[str, str]] = field(default_factory=list)
     """The name and the fingerprint of each piece of code that cannot be imported."""
+    texts: set[str] = field(default_factory=set)
+    """The strings in that code."""
+    paths: dict[str, Path] = field(default_factory=dict)
+    """Where each of the `files` lies."""
+    holders: set[str] = field(default_factory=set)
+    """The top-level names of the libraries that define the env, a wrapper or the policy."""
+    libraries: set[str] = field(default_factory=set)
+    """The top-level names of all else that the code imports."""
+
+    @property
+    def modules(self) -> list[str]:
+        names = (key.removesuffix(".py").removesuffix("/__init__") for key in self.files)
+        return [name.replace("/", ".") for name in names]
+
+    @property
+    def roots(self) -> list[Path]:
+        """The folders that it is imported from."""
+        return sorted({path.parents[key.count("/")] for key, path in self.paths.items()})
 
     @property
     def digest(self) -> str:
@@ -42,22 +62,51 @@ def own_code(settings: Settings) -> OwnCode:
     """Follows `import` statements without running them, and never enters a library."""
     search_working_directory()
     code = OwnCode()
-    pending = list(_starting_modules(settings, code))
+    starts = list(_starting_modules(settings, code))
+    _follow(starts, code)
+    code.holders = code.libraries.intersection(name.partition(".")[0] for name in starts)
+    return code
+
+
+def module_files(texts: Iterable[str]) -> set[Path]:
+    """The user's files that importlib would run if given these strings, where * is any name."""
+    names = []
+    for text in texts:
+        if match := re.fullmatch(r"([\w.]+)(\*?)(:\w+)?", text):
+            names.append(match[1])
+            if match[2]:
+                paths = Path().glob(match[1].replace(".", "/").lstrip("/") + "*.py")
+                names += [".".join(path.with_suffix("").parts) for path in paths]
+    _follow(names, code := OwnCode())
+    return set(code.paths.values())
+
+
+def is_library(path: Path) -> bool:
+    return not _LIBRARY_FOLDERS.isdisjoint(path.parts)
+
+
+def is_users(file: str | Path | None) -> bool:
+    """False for the files of Python, of a library and of evosearch."""
+    path = Path(file or _EVOSEARCH)
+    return not (is_library(path) or any(map(path.is_relative_to, (_EVOSEARCH, _PYTHON))))
+
+
+def _follow(modules: list[str], code: OwnCode) -> None:
+    pending = list(filter(None, modules))
     while pending:
-        for name, path in _local_files(pending.pop()):
+        found = list(_local_files(module := pending.pop()))
+        if not found:
+            code.libraries.add(module.partition(".")[0])
+        for name, path in found:
             is_package = path.name == "__init__.py"
             key = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
             if key not in code.files:
                 on_disk = path.read_bytes() if path.is_file() else b""
                 code.files[key] = source = _as_loaded(name, path, on_disk)
+                code.paths[key] = path
                 if source != on_disk:
                     code.edited[key] = on_disk
                 pending += _imports(source, name if is_package else name.rpartition(".")[0])
-    return code
-
-
-def is_library(path: Path) -> bool:
-    return not _LIBRARY_FOLDERS.isdisjoint(path.parts)
 
 
 def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
@@ -72,6 +121,7 @@ def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
         if own and not module:  # registered by the running program, which nothing imports
             registered = Fingerprint([_target(entry), spec.kwargs, spec.max_episode_steps])
             code.unstorable.append((f"The registration of {spec.id}", registered.digest))
+            code.texts |= registered.texts
             yield from registered.modules
         yield from (module, _module_of(entry))
     for target in map(_target, filter(None, targets)):
@@ -80,6 +130,7 @@ def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
         else:
             fingerprint = Fingerprint(target)
             code.unstorable.append((name_of(target), fingerprint.digest))
+            code.texts |= fingerprint.texts
             yield from fingerprint.modules
 
 

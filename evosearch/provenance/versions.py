@@ -4,31 +4,25 @@ import hashlib
 import json
 import logging
 import platform
-import re
 import shutil
 import subprocess
-import sys
-import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-
-import gymnasium
 
 from evosearch.core.machine import cpu_name
 from evosearch.core.numerics import numerics_version
-from evosearch.envs.description import forget_descriptions
 from evosearch.errors import UserError
-from evosearch.provenance.own_code import OwnCode, is_library, own_code
+from evosearch.provenance import snapshot
+from evosearch.provenance.own_code import OwnCode, own_code
+from evosearch.provenance.packages import installed, requirements
+from evosearch.provenance.trace import changes, traced
+from evosearch.rollout.backend import BACKENDS
 from evosearch.rollout.cuda.device import find_device
-from evosearch.settings.run import Settings
+from evosearch.settings.run import PolicySettings, Settings
+from evosearch.settings.stock import stock_task
 
-VERSIONS, REQUIREMENTS, SOURCE = "versions.json", "requirements.txt", "source"
+VERSIONS, REQUIREMENTS = "versions.json", "requirements.txt"
 
 _LIBRARIES = (
     *("evosearch", "numpy", "numba", "llvmlite", "torch", "gymnasium", "box2d", "box2d-py"),
@@ -68,14 +62,13 @@ def write(settings: Settings, folder: Path) -> None:
         "git": _git(Path.cwd()),
         "source_digest": code.digest,
         "unstored": [name for name, _ in code.unstorable],
+        "env": traced(settings, afresh=False).identity,
+        "env_alone": _env_alone(without_own_policy(settings)),
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", "utf-8")
-    (folder / REQUIREMENTS).write_text(_requirements(), "utf-8")
-    for name, source in code.files.items():
-        path = folder / SOURCE / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(source)
+    (folder / REQUIREMENTS).write_text(requirements(), "utf-8")
+    snapshot.write(settings, folder)
 
 
 def differences(folder: Path, settings: Settings) -> list[str]:
@@ -89,48 +82,53 @@ def differences(folder: Path, settings: Settings) -> list[str]:
         for key in then | now
         if then.get(key) != now.get(key)
     ]
-    code = own_code(settings)
+    return lines + env_changes(folder, settings)
+
+
+def env_changes(folder: Path, settings: Settings) -> list[str]:
+    """One line for each part of the env or the policy that is not as the stored result had it."""
+    if not (folder / VERSIONS).is_file():
+        return []
+    stored, code, lines = json.loads((folder / VERSIONS).read_text("utf-8")), own_code(settings), []
     if code.digest != stored["source_digest"]:
-        files = _stored_files(folder)
+        files = snapshot.stored_files(folder)
         changed = [name for name in files | code.files if files.get(name) != code.files.get(name)]
         lines.append(f"your code: {', '.join(sorted(changed) or stored['unstored'])} changed")
+    if (then := stored.get("env")) is not None:  # Older versions did not record it.
+        lines += changes(then, traced(settings, afresh=True).identity)
     return lines
 
 
-@contextmanager
-def stored_source(folder: Path) -> Iterator[None]:
-    """Import a result's stored code in place of any of the same name, here and in new workers."""
-    roots = {re.split(r"[/.]", name)[0] for name in _stored_files(folder)}
+def env_differences(first: Path, second: Path) -> list[str]:
+    """How the envs of two stored results differ beyond their settings, whatever their policies."""
+    paths = first / VERSIONS, second / VERSIONS
+    envs = [json.loads(path.read_bytes()).get("env_alone") for path in paths if path.is_file()]
+    return changes(*envs) if len(envs) == len(paths) and all(envs) else []
 
-    def unload() -> dict[str, Any]:
-        forget_descriptions()
-        names = [name for name in sys.modules if name.partition(".")[0] in roots]
-        return {name: sys.modules.pop(name) for name in names}
 
-    # A copy, because importing writes caches beside the source.
-    with tempfile.TemporaryDirectory() as copy, warnings.catch_warnings():
-        if roots:
-            shutil.copytree(folder / SOURCE, copy, dirs_exist_ok=True)
-        displaced, registry = unload(), dict(gymnasium.registry)
-        sys.path.insert(0, copy)
-        warnings.filterwarnings("ignore", ".*Overriding environment")
-        try:
-            yield
-        finally:
-            sys.path.remove(copy)
-            unload()
-            sys.modules.update(displaced)
-            gymnasium.registry.update(registry)
+def without_own_policy(settings: Settings) -> Settings:
+    return settings.model_copy(update={"policy": PolicySettings(name="linear")})
+
+
+def _env_alone(settings: Settings) -> dict[str, str]:
+    source = {"the env's source code": own_code(settings).digest}
+    return source | traced(settings, afresh=False).identity
+
+
+def unstored(folder: Path) -> list[str]:
+    """The code and the packages that a result's env needs, and that are not stored with it."""
+    stored = json.loads((folder / VERSIONS).read_text("utf-8"))
+    packages = [
+        f"{key} {version}, as in {REQUIREMENTS}"
+        for key, version in stored.get("env", {}).items()
+        if key.startswith("the package") and key != "the package gymnasium"
+    ]
+    return [f"{name}, which was in no importable file" for name in stored["unstored"]] + packages
 
 
 @cache
 def _warn(text: str) -> None:
     _log.warning("%s", text)
-
-
-def _stored_files(folder: Path) -> dict[str, bytes]:
-    source = folder / SOURCE
-    return {p.relative_to(source).as_posix(): p.read_bytes() for p in source.rglob("*.py")}
 
 
 def _comparable(versions: dict[str, Any]) -> dict[str, Any]:
@@ -140,9 +138,9 @@ def _comparable(versions: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cuda(settings: Settings) -> dict[str, str] | None:
-    if settings.backend != "cuda":
+    if not (settings.backend in BACKENDS and BACKENDS[settings.backend].needs_gpu):
         return None
-    libraries = {name: _installed()[name][0] for name in _CUDA_LIBRARIES if name in _installed()}
+    libraries = {name: installed()[name][0] for name in _CUDA_LIBRARIES if name in installed()}
     try:
         return find_device().describe() | libraries
     except UserError:  # A cluster's login node has no GPU.
@@ -150,20 +148,19 @@ def _cuda(settings: Settings) -> dict[str, str] | None:
 
 
 def _versions(settings: Settings) -> dict[str, Any]:
-    own = {"numerics_version": numerics_version(settings.env.id), "cuda": _cuda(settings)}
+    own = {"numerics_version": numerics_version(stock_task(settings)), "cuda": _cuda(settings)}
     return _process_versions() | own
 
 
 @cache
 def _process_versions() -> dict[str, Any]:
-    installed = _installed()
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return {
         "evosearch_code": hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12],
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "cpu": cpu_name(),
-        "libraries": {name: installed[name][0] for name in _LIBRARIES if name in installed},
+        "libraries": {name: installed()[name][0] for name in _LIBRARIES if name in installed()},
     }
 
 
@@ -175,42 +172,3 @@ def _git(folder: Path) -> dict[str, Any] | None:
     described = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     commit, _, dirty = described.stdout.strip().partition("-")
     return {"commit": commit, "dirty": bool(dirty)} if commit else None
-
-
-@cache
-def _installed() -> dict[str, tuple[str, metadata.Distribution]]:
-    """The version of each package that an import would find."""
-    found: dict[str, tuple[str, metadata.Distribution]] = {}
-    for package in metadata.distributions():
-        fields = package.metadata
-        if "Name" in fields:  # a broken install has none
-            name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
-            found.setdefault(name, (fields["Version"], package))
-    return found
-
-
-@cache
-def _requirements() -> str:
-    return "".join(
-        f"{requirement(name, version, package)}\n"
-        for name, (version, package) in sorted(_installed().items())
-    )
-
-
-def requirement(name: str, version: str, package: metadata.Distribution) -> str:
-    """A line that pip can install on another machine, or a comment where there is none."""
-    pin = f"{name}=={version.partition('+')[0]}"  # PyPI has no builds such as +cpu
-    from_conda = (package.read_text("INSTALLER") or "").strip() == "conda"
-    origin = json.loads(package.read_text("direct_url.json") or "{}")
-    url = urlsplit(origin.get("url", ""))
-    if from_conda or (not origin and is_library(Path(str(package.locate_file(""))))):
-        return pin
-    if url.scheme in ("", "file"):
-        return f"# {pin} was installed from a local path: install it the same way"
-    user = "git@" if url.scheme == "ssh" else ""
-    address = f"{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{url.path}"
-    if checkout := origin.get("vcs_info"):
-        address = f"{checkout['vcs']}+{address}@{checkout['commit_id']}"
-    if "subdirectory" in origin:
-        address += f"#subdirectory={origin['subdirectory']}"
-    return f"{name} @ {address}"

@@ -2,16 +2,19 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from evosearch.config.files import experiment_yaml
 from evosearch.core.secrets import redact_files
 from evosearch.errors import UserError
+from evosearch.provenance import snapshot, versions
 from evosearch.reporting.figures import write_figures
 from evosearch.reporting.report import write_report, write_run_report
 from evosearch.reporting.tables import write_tables
 from evosearch.results.records import RunRecord
 from evosearch.runs import refs
+from evosearch.runs.stored_env import parents_file
 from evosearch.runs.studies import find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
@@ -33,14 +36,25 @@ def export(ref: str | Path, folder: str | Path) -> RunRecord:
     with disk_errors(target), tempfile.TemporaryDirectory() as scratch:
         draft = Path(shutil.copytree(source, Path(scratch, "export")))
         if refs.exported_folder(ref) is None:
+            # Written anew, since older versions stored secrets in them.
+            artifacts.write_inputs(result.settings, artifacts.read_start(source), draft)
+            result.policy.write(draft / artifacts.POLICY)
             (draft / "experiment.yaml").write_text(experiment_yaml(result.settings), "utf-8")
             write_tables(result, draft)
             write_figures(result, draft / "figures")
             _write_report(record, draft / _REPORT)
             refs.write_record(record, draft)
             redact_files(draft)
+            snapshot.unpack_data(draft, partial(parents_file, record), draft / snapshot.DATA)
+            for archive in draft.glob("data-*.zip"):
+                archive.unlink()
         shutil.copytree(draft, target, dirs_exist_ok=True)
     return refs.read_record(target)
+
+
+def still_needed(folder: Path) -> list[str]:
+    """What an exported folder does not hold, and its env needs."""
+    return [*versions.unstored(folder), *snapshot.lacking(folder, folder / snapshot.DATA).values()]
 
 
 def _write_report(record: RunRecord, path: Path) -> None:

@@ -1,16 +1,15 @@
 """Using a finished run again: training it anew from its stored config, or playing its policy."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from statistics import fmean
 
 from evosearch.config import overrides as hydra_overrides
 from evosearch.config.compose import Recipe, compose
 from evosearch.core.arrays import Doubles
-from evosearch.core.intervals import Interval, mean_interval
+from evosearch.core.intervals import Interval, finite_mean, mean_interval
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
@@ -20,6 +19,7 @@ from evosearch.reporting import video
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Progress, Result
 from evosearch.runs.plain import plain_run
+from evosearch.runs.stored_env import stored_env
 from evosearch.settings import secrets
 from evosearch.settings.keys import dotted, leaves
 from evosearch.settings.run import Settings
@@ -50,7 +50,7 @@ class Reproduction:
 
     @property
     def score(self) -> float:
-        return fmean(_scores(self.again))
+        return finite_mean(_scores(self.again))
 
     @property
     def score_agrees(self) -> bool:
@@ -67,6 +67,8 @@ class Original:
     """A finished run, which is only ever read."""
 
     record: RunRecord
+    store: Store = field(default_factory=partial(Store, create=False))
+    """That of the user's working directory, which `code` may leave for a while."""
 
     @cached_property
     def folder(self) -> Path:
@@ -78,21 +80,8 @@ class Original:
     def result(self) -> Result:
         return artifacts.read_result(self.folder)
 
-    @contextmanager
-    def code(self, trust_source: bool) -> Iterator[None]:
-        """Inside, the run's env and network are its stored source if trusted, else today's."""
-        try:
-            with versions.stored_source(self.folder) if trust_source else nullcontext():
-                yield
-        except UserError as error:
-            source = self.folder / versions.SOURCE
-            missing = isinstance(error.__cause__, ImportError | AttributeError)
-            if trust_source or not (missing and source.is_dir()):
-                raise
-            raise UserError(
-                f"{error}\nThe run's own code is stored in {source}. Read it, then add "
-                "--trust-source (in Python, trust_source=True) to run it."
-            ) from None
+    def code(self, trust_source: bool) -> AbstractContextManager[None]:
+        return stored_env(self.record, self.folder, trust_source)
 
     def settings(self, overrides: Sequence[str] = (), folders: Sequence[str] = ()) -> Settings:
         """The stored config, never today's defaults. A pruned trial keeps its finished repeats."""
@@ -119,7 +108,7 @@ class Original:
         """A new plain run in the working directory's store."""
         same_start = settings.init == self.result.settings.init
         return plain_run(
-            Store(create=False),
+            self.store,
             settings,
             tags={Tag.VARIES: self.record.run_id},
             start=artifacts.read_start(self.folder) if same_start else None,

@@ -16,6 +16,7 @@ from evosearch.core.secrets import mask_urls, redact, redact_files
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
+from evosearch.provenance import snapshot
 from evosearch.results.records import Role, RunRecord, State
 from evosearch.results.training import Result
 from evosearch.settings.run import Settings
@@ -48,6 +49,7 @@ class Store:
             "id": environment.get("MLFLOW_EXPERIMENT_ID", ""),
             "name": os.environ.get("MLFLOW_EXPERIMENT_NAME", ""),
         }
+        self._archives: set[tuple[str, str]] = set()
         if create:
             self.create()
 
@@ -129,7 +131,14 @@ class Store:
             Change(run_id, params=fields.as_fields({**settings.flat(), **params})),
             partial(artifacts.write_inputs, settings, start),
         )
+        self._keep_data(settings, parent or run_id)
         return run_id
+
+    def _keep_data(self, settings: Settings, run_id: str) -> None:
+        """The runs of a study or a grid share their parent's copy of the env's data."""
+        if (name := snapshot.archive_name(settings)) and (run_id, name) not in self._archives:
+            self._outbox.post(Change(run_id), partial(snapshot.write_archive, settings))
+            self._archives.add((run_id, name))
 
     def reopen(self, run_id: str, start: SavedPolicy | None = None) -> None:
         """Marks an interrupted run as running again. A warm start gives its policy once more, in

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from evosearch.core.arrays import Doubles, Floats
 from evosearch.core.intervals import finite_mean
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
+from evosearch.core.stamps import require_unchanged
 from evosearch.envs.description import describe
 from evosearch.policies.network import Network, build_network
 from evosearch.policies.normaliser import Normaliser
@@ -144,6 +145,7 @@ class Experiment:
             ]
         best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
         policy = network.save(best.weights, best.normaliser)
+        require_unchanged(self._checkpoints)  # The test made new envs.
         return Result(
             settings, self.backend, tuple(repeats), policy, self._env.behaviour.reproducible
         )

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from evosearch.core.machine import cpu_name
+from evosearch.core.stamps import require_unchanged
 from evosearch.policies.normaliser import Moments
 from evosearch.rollout.request import Outcome, Request
-from evosearch.training.episodes import Playing, T
+from evosearch.training.episodes import Playing, T, intercept
 
 logger = logging.getLogger(__name__)
 
@@ -61,12 +62,7 @@ class ReplayLog:
         if self._path is None:
             return (yield from work)
         try:
-            request = next(work)
-            while True:
-                request = work.send((yield from self._answer(request)))
-        except StopIteration as end:
-            result: T = end.value
-            return result
+            return (yield from intercept(work, self._answer))
         finally:
             self._write()
 
@@ -87,6 +83,7 @@ class ReplayLog:
         if self._path is None or not self._pending:
             return
         self._written_at = time.monotonic()
+        require_unchanged(self._path.parent)  # So no checkpoint holds outcomes of edited data.
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from evosearch.envs.description import describe
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
-from evosearch.provenance import versions
+from evosearch.provenance import packages, snapshot, versions
 from evosearch.training import experiment
 
 FILES = {
@@ -140,7 +140,7 @@ def test_stored_source_replaces_the_working_copy_for_a_while(project, workers):
     versions.write(settings, project / "run")
     (project / "tariffs.py").write_text("RATE = 3.0\n")
     assert experiment.evaluate(plant(workers=1), policy, 1, 0) == [3]
-    with versions.stored_source(project / "run"):
+    with snapshot.stored_source(project / "run"):
         assert experiment.evaluate(settings, policy, 1, 0) == [2]
         assert versions.differences(project / "run", settings) == []
     assert experiment.evaluate(settings, policy, 1, 0) == [3]
@@ -193,4 +193,4 @@ def test_requirements_hold_no_paths_builds_or_credentials(origin, line, tmp_path
     folder.mkdir(parents=True)
     if origin:
         (folder / "direct_url.json").write_text(json.dumps(origin))
-    assert versions.requirement("pkg", "2.1+cpu", PathDistribution(folder)) == line
+    assert packages.requirement("pkg", "2.1+cpu", PathDistribution(folder)) == line
