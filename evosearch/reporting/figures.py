@@ -29,6 +29,20 @@ def switchover_steps(result: Result) -> float | None:
 
 def learning_curves(results: Mapping[str, Result]) -> Figure:
     figure, axes = plotting.new_figure()
+    _plot_curves(axes, results)
+    return figure
+
+
+def learning_curves_by_task(tasks: Mapping[str, Mapping[str, Result]]) -> Figure:
+    """A panel for each task, since their returns share no scale."""
+    figure = Figure(figsize=(5.2, 3.4 * len(tasks)), layout="constrained")
+    panels = figure.subfigures(len(tasks), squeeze=False).flat
+    for panel, (title, results) in zip(panels, tasks.items(), strict=True):
+        _plot_curves(panel.add_subplot(title=title), results)
+    return figure
+
+
+def _plot_curves(axes: Axes, results: Mapping[str, Result]) -> None:
     for (label, result), colour in zip(results.items(), cycle(plotting.PALETTE)):
         for repeat in result.repeats:
             measured = repeat.series("validation_return")
@@ -38,8 +52,7 @@ def learning_curves(results: Mapping[str, Result]) -> Figure:
         _mark_switchover(axes, result, colour)
     plotting.steps_axis(axes)
     axes.set_ylabel("validation return")
-    plotting.legend_above(figure, columns=3 if max(map(len, results)) < 22 else 1)
-    return figure
+    plotting.legend_above(axes.figure, columns=3 if max(map(len, results)) < 22 else 1)
 
 
 def held_out_gap(result: Result) -> Figure:

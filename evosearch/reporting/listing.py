@@ -61,14 +61,14 @@ def shown_params(study: StudyRecord, trial: TrialRecord) -> dict[str, Any]:
 
 
 def runs_table(records: Sequence[RunRecord]) -> text.Table:
-    rows = [
+    rows: list[list[text.Cell]] = [
         [
             text.short_ref(record.run_id),
             record.role,
             record.state,
             f"{record.started.astimezone():%Y-%m-%d %H:%M}",
-            text.score(record.metrics.get("validation/return")),
-            text.score(record.metrics.get("test/return")),
+            record.metrics.get("validation/return"),
+            record.metrics.get("test/return"),
             text.count(record.metrics.get("env_steps")),
             record.env,
             record.name,
@@ -83,12 +83,12 @@ def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Tabl
     """A key that had no effect in a trial is left blank."""
     keys, best = searched_keys(study), leader(study)
     costs = ["steps to threshold"] if study.search.objective == "pareto" else []
-    rows = [
+    rows: list[list[text.Cell]] = [
         [
             str(trial.number),
             text.short_ref(trial.run.run_id),
             trial.state,
-            text.score(trial.score),
+            trial.score,
             *(text.count(trial.steps_to_threshold) for _ in costs),
             ", ".join(_remarks(study, trial, best)),
             *(text.setting(params.get(key, "")) for key in keys),

@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evosearch.reporting import text
@@ -59,7 +59,7 @@ def steps_axis(axes: Axes, label: str = "env steps") -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda steps, _: text.count(steps)))
 
 
-def legend_above(figure: Figure, columns: int = 4) -> None:
+def legend_above(figure: Figure | SubFigure, columns: int = 4) -> None:
     """Outside the axes it hides no data. A label that repeats is listed once."""
     handles: dict[str, Artist] = {}
     for axes in figure.axes:

@@ -157,11 +157,11 @@ def _chosen_table(study: StudyRecord) -> text.Table:
 
 def _finalists_table(study: StudyRecord) -> text.Table:
     trials = {str(trial.number): trial for trial in study.trials}
-    rows = [
+    rows: list[list[text.Cell]] = [
         [
             trial_name(trial),
-            text.score(trial.score),
-            text.score(run.metrics.get("objective")) if run.state == "complete" else run.state,
+            trial.score,
+            run.metrics.get("objective") if run.state == "complete" else run.state,
             text.short_ref(run.run_id),
         ]
         for selection in study.selections[-1:]
@@ -172,11 +172,11 @@ def _finalists_table(study: StudyRecord) -> text.Table:
 
 
 def _repeats_table(result: Result) -> text.Table:
-    rows = [
+    rows: list[list[text.Cell]] = [
         [
             str(index),
-            text.score(repeat.validation_return),
-            text.score(repeat.test_return),
+            repeat.validation_return,
+            repeat.test_return,
             text.count(repeat.steps),
             text.duration(repeat.seconds),
             "saved" if repeat is result.saved_repeat else "",

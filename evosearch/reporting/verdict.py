@@ -66,7 +66,8 @@ def is_bounded(interval: Interval) -> bool:
 def span(interval: Interval, sign: str = "") -> str:
     if not is_bounded(interval):
         return text.MISSING
-    return f"{text.score(interval.low, sign)} to {text.score(interval.high, sign)}"
+    low, _, high = text.scores([interval.low, interval.mean, interval.high], sign)
+    return f"{low} to {high}"
 
 
 def describe_score(scores: list[float]) -> str:
@@ -76,7 +77,8 @@ def describe_score(scores: list[float]) -> str:
     seeds = _seeds(interval, len(scores))
     if not is_bounded(interval):
         return f"{text.score(interval.mean)} ({seeds}, so no interval)"
-    return f"{text.score(interval.mean)} (95% interval {span(interval)}, over {seeds})"
+    _, mean, _ = text.scores([interval.low, interval.mean, interval.high])
+    return f"{mean} (95% interval {span(interval)}, over {seeds})"
 
 
 def _seeds(interval: Interval, trained: int) -> str:
@@ -180,10 +182,9 @@ def caveats(result: Result, whose: str = "the run's ") -> list[str]:
 
 
 def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
-    def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[str]:
+    def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[text.Cell]:
         test = mean_interval(result.test_returns)
-        scores = text.score(tuning), text.score(test.mean), span(test)
-        return [label, *scores, text.short_ref(run.run_id)]
+        return [label, tuning, test.mean, span(test), text.short_ref(run.run_id)]
 
     selection = outcome.selection
     winner = "winner = baseline" if outcome.defaults_won else "winner"

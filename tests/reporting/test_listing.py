@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from made_up_records import make_result, make_run, make_selection, make_study, make_trials
 
 from evosearch.reporting import text
-from evosearch.reporting.listing import print_runs, print_trials, trials_table
+from evosearch.reporting.listing import print_runs, print_trials, runs_table, trials_table
 from evosearch.reporting.tables import write_csv, write_tables
 
 
@@ -117,3 +117,10 @@ def test_exported_tables_hold_every_score_and_generation(tmp_path):
     points = [point for repeat in result.repeats for point in repeat.curve]
     assert [float(row["train_mean"]) for row in curves] == [point.train_mean for point in points]
     assert [row["validation_return"] == "" for row in curves[:2]] == [True, False]
+
+
+def test_runs_whose_scores_are_close_are_told_apart(tmp_path):
+    scores = (100.001, 100.002, 10_000.05, 10_000.4)
+    runs = [make_run(tmp_path, metrics={"test/return": score}) for score in scores]
+    shown = [row[5] for row in runs_table(runs).rows]
+    assert shown == ["100.001", "100.002", "10,000.05", "10,000.4"]
