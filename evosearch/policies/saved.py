@@ -47,7 +47,7 @@ class SavedPolicy:
     def write(self, path: str | Path) -> None:
         description = {
             "format": _FORMAT,
-            "policy": self.settings.tree(),
+            "policy": self.settings.stored(),
             "observation_space": to_json(self.observation_space),
             "action_space": to_json(self.action_space),
             "seed": self.seed,
@@ -65,7 +65,7 @@ class SavedPolicy:
             if description["format"] > _FORMAT:
                 raise ValueError("its format is newer; upgrade evosearch")
             return cls(
-                PolicySettings.model_validate(description["policy"]),
+                PolicySettings.from_stored(description["policy"]),
                 from_json(description["observation_space"]),
                 from_json(description["action_space"]),
                 tensors.pop("weights"),
