@@ -99,7 +99,10 @@ class _Objective:
         if self.calls == self.limit or self.value == math.inf:
             raise _Finished
         self.calls += 1
-        given = self._f(point.reshape(self._shape).copy())
+        try:
+            given = self._f(point.reshape(self._shape).copy())
+        except OverflowError:  # A line search may go further than `math.exp` can.
+            return -math.inf
         try:
             value = float(given.item() if isinstance(given, np.ndarray) else given)
         except (TypeError, ValueError):

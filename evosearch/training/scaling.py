@@ -57,7 +57,7 @@ def _try_multiples(f: Function, start: Doubles, value: float, step: Doubles) -> 
     values: dict[float, float] = {}
 
     def better_side(size: float) -> float:
-        for multiple in {size, -size} - values.keys():
+        for multiple in size, -size:
             values[multiple] = f(start + multiple * step)
         return size if values[size] >= values[-size] else -size
 

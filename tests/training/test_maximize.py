@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from scipy.optimize import differential_evolution, rosen
@@ -151,3 +153,8 @@ def test_a_function_may_write_to_its_argument():
         return -sphere(x)
 
     assert evosearch.maximize(f, [0], budget={"steps": 1500}).x == pytest.approx(3)
+
+
+def test_a_function_that_overflows_far_away_is_not_a_failure():
+    best = evosearch.maximize(lambda x: 1 / (1 + math.exp(-x[0])), [50], budget={"steps": 200})
+    assert best.value == 1
