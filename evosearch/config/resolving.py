@@ -3,7 +3,7 @@
 import os
 import pathlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -56,12 +56,11 @@ class Resolver:
             with self._reading(tree, marked=False) as job:
                 real = cast(dict[str, Any], OmegaConf.to_container(job, resolve=True))
                 self.cache.update(OmegaConf.get_cache(job))
-            typed = [leaf for leaf in leaves(tree) if not has_interpolations(leaf[1])]
-            hidden = [secret for path, value in typed for secret in secrets.literals(value, path)]
-            hidden += secrets.literals(env_set(HydraConfig.instance().cfg))
+            typed = {path for path, value in leaves(tree) if not has_interpolations(value)}
+            hidden = [*secrets.literals([real, env_set(HydraConfig.instance().cfg)])]
             with self._reading(tree, marked=True) as job:
                 marked = job if any(self.variables.values()) else real
-                return dict(map_leaves(partial(self._traced, marked, dict(typed), hidden), real))
+                return dict(map_leaves(partial(self._traced, marked, typed, hidden), real))
 
     @contextmanager
     def _reading(self, tree: dict[str, Any], marked: bool) -> Iterator[DictConfig]:
@@ -86,7 +85,7 @@ class Resolver:
             _read_variable.reset(token)
 
     def _traced(
-        self, marked: Any, typed: Mapping[Path, Any], hidden: list[str], path: Path, value: Any
+        self, marked: Any, typed: set[Path], hidden: list[str], path: Path, value: Any
     ) -> Any:
         """The value, as a `Secret` if the environment or another setting's secret is in it."""
         if path in typed or not isinstance(value, str):

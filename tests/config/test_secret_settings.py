@@ -114,7 +114,10 @@ def test_a_number_from_the_environment_is_no_secret_unless_named_like_one(monkey
     [
         ([f"+env.kwargs.password={SECRET}"], "env.kwargs.password"),
         ([f"+env.kwargs.auth=[ada,{SECRET}]"], "env.kwargs.auth.1"),
-        ([f"+env.kwargs.token=${{oc.env:NOT_SET,{SECRET}}}"], "env.kwargs.token"),
+        (
+            [f"+env.kwargs.token=${{oc.env:NOT_SET,{SECRET}}}", "+env.kwargs.x=${.token}"],
+            "kwargs.x",
+        ),
         ([f"+env.kwargs.dsn='host=h password={SECRET}'"], "env.kwargs.dsn"),
         ([f"env.wrappers=[{{_target_:a.B,api_key:{SECRET}}}]"], "env.wrappers.0.api_key"),
         ([*MODULE, f"+policy.url='https://{SECRET}@h'"], "policy.url"),
