@@ -31,7 +31,7 @@ def reproduce(ref: str, overrides: list[str], trust_source: bool, config_dir: li
         outcome = original.reproduce(settings, on_progress)
         changes = env_changes(original.folder, settings)
     measure = "test" if outcome.original.test_returns else "validation"
-    stored, now = text.score(outcome.stored_interval.mean), text.score(outcome.score)
+    stored, now = text.scores([outcome.stored_interval.mean, outcome.score])
     text.say(f"\nRun {original.record.run_id}: {measure} return {stored} stored, {now} now.")
     same_score = _is_same(outcome.stored_interval.mean, outcome.score)
     if not outcome.weights_match:
@@ -58,9 +58,10 @@ def _verdict(outcome: Reproduction) -> str:
         alone = len(outcome.original.repeats) == 1
         cause = "One training seed gives" if alone else "Too few finite scores give"
         return f"{cause} no interval to judge the score by."
+    low, high = text.scores([interval.low, interval.high])
     return (
         f"The score {'agrees: it is within' if outcome.score_agrees else 'is outside'} the "
-        f"stored 95% interval, {text.score(interval.low)} to {text.score(interval.high)}."
+        f"stored 95% interval, {low} to {high}."
     )
 
 
@@ -106,10 +107,11 @@ def evaluate(
 def _summarise(env: str, returns: Doubles) -> None:
     finite = returns[np.isfinite(returns)]
     if len(finite):
-        played, mean = text.plural(len(finite), "fresh episode"), text.score(finite.mean())
+        played = text.plural(len(finite), "fresh episode")
+        lowest, mean, highest = text.scores([finite.min(), finite.mean(), finite.max()])
         text.say(f"{env}: mean return {mean} over {played} in Gymnasium.", "bold")
         text.say(
-            f"Episodes range from {text.score(finite.min())} to {text.score(finite.max())}, "
+            f"Episodes range from {lowest} to {highest}, "
             f"with standard deviation {text.score(finite.std())}."
         )
     if lost := len(returns) - len(finite):

@@ -91,7 +91,7 @@ def is_users(file: str | Path | None) -> bool:
     return not (is_library(path) or any(map(path.is_relative_to, (_EVOSEARCH, _PYTHON))))
 
 
-def _follow(modules: list[str], code: OwnCode) -> None:
+def _follow(modules: Iterable[str], code: OwnCode) -> None:
     pending = list(filter(None, modules))
     while pending:
         found = list(_local_files(module := pending.pop()))
@@ -118,20 +118,22 @@ def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
         module = str(env.id).rpartition(":")[0]
         entry = spec.entry_point
         own = "__main__" in name_of(entry or "") or any(_local_files(_module_of(entry)))
-        if own and not module:  # registered by the running program, which nothing imports
-            registered = Fingerprint([_target(entry), spec.kwargs, spec.max_episode_steps])
-            code.unstorable.append((f"The registration of {spec.id}", registered.digest))
-            code.texts |= registered.texts
-            yield from registered.modules
+        if own and not module:  # The running program registered it, and nothing imports that.
+            registered = [_target(entry), spec.kwargs, spec.max_episode_steps]
+            _add_unstorable(f"The registration of {spec.id}", registered, code)
         yield from (module, _module_of(entry))
     for target in map(_target, filter(None, targets)):
         if isinstance(target, str) or importable(target):
             yield _module_of(target)
         else:
-            fingerprint = Fingerprint(target)
-            code.unstorable.append((name_of(target), fingerprint.digest))
-            code.texts |= fingerprint.texts
-            yield from fingerprint.modules
+            _add_unstorable(name_of(target), target, code)
+
+
+def _add_unstorable(name: str, thing: Any, code: OwnCode) -> None:
+    fingerprint = Fingerprint(thing)
+    code.unstorable.append((name, fingerprint.digest))
+    code.texts |= fingerprint.texts
+    _follow(fingerprint.modules, code)
 
 
 def _target(target: Any) -> Any:
@@ -158,7 +160,7 @@ def _local_files(dotted: str) -> Iterator[tuple[str, Path]]:
         return
     try:
         spec = importlib.util.find_spec(name)
-    except ValueError:  # a module that was made in memory
+    except ValueError:  # The module was made in memory.
         return
     if spec is None:
         return
@@ -200,7 +202,7 @@ def _loaded_spec(name: str) -> ModuleSpec | None:
 def _imports(source: bytes, package: str) -> tuple[str, ...]:
     try:
         tree = ast.parse(source)
-    except SyntaxError:  # in a file that this run never imports
+    except SyntaxError:  # This run never imports that file.
         return ()
     names: list[str] = []
     for node in ast.walk(tree):
