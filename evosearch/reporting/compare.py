@@ -1,16 +1,21 @@
 """Runs side by side: what differs, what each cost, and whether a gap is more than luck."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
+from typing import Any
+
+import gymnasium
 
 from evosearch.core.intervals import Interval, mean_interval, paired_difference, unpaired_difference
 from evosearch.errors import UserError
+from evosearch.provenance.versions import env_differences
 from evosearch.reporting import figures, plotting, text
-from evosearch.reporting.verdict import is_bounded, result_of, span
+from evosearch.reporting.verdict import caveats, is_bounded, result_of, span
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
+from evosearch.settings.run import EnvSettings
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 
@@ -23,40 +28,56 @@ class Gap:
     method: str
 
 
+@dataclass(frozen=True)
+class _Run:
+    label: str
+    record: RunRecord
+    result: Result
+
+
 def compare(records: Sequence[RunRecord], figure_path: Path) -> None:
-    """Prints the comparison, each run against the first, and saves the overlaid curves."""
+    """Prints each task's runs, each against the first of them, and saves their curves."""
     _check(records, figure_path)
     # Numbered, since names repeat and one run may be given twice: as an id and as an export.
-    results = {f"#{n}": result_of(record) for n, record in enumerate(records, start=1)}
-    tested = all(result.test_returns for result in results.values())
-    measure = "test" if tested else "validation"
-    scores = {label: _scores(result, tested) for label, result in results.items()}
+    runs = [_Run(f"#{n}", record, result_of(record)) for n, record in enumerate(records, start=1)]
+    tasks = _by_task(runs)
+    titles = [task[0].result.settings.env.name for task in tasks]
+    if len(tasks) > 1:
+        titles = [f"Task {n}: {name}" for n, name in enumerate(titles, start=1)]
+    for title, task in zip(titles, tasks, strict=True):
+        if len(tasks) > 1:
+            text.say(title, "bold")
+        _overview(task).print()
+        text.say()
 
-    _overview(records, results, scores, measure).print()
-    differences = config_differences(results)
-    text.say()
+    differences = config_differences({run.label: run.result for run in runs})
     if differences.rows:
         differences.print()
     else:
         text.say("The configs are the same.")
     text.say()
-    for caveat in _caveats(results, tested):
-        text.say(caveat, "yellow")
-    first, *others = scores
-    for label in others:
-        sentence = _describe(difference(scores[label], scores[first]), label, first)
-        text.say(f"{label} minus {first}, {measure} return: {sentence}")
+    for task in tasks[1:]:
+        reasons = dict.fromkeys(r for run in tasks[0] for r in _task_differences(run, task[0]))
+        text.say(
+            f"{runs[0].label} and {task[0].label} are scores on different tasks, so they are not "
+            f"ranked: {'; '.join(reasons)}.",
+            "yellow",
+        )
+    for task in tasks:
+        _rank(task)
 
-    names = (f"{label} {record.name}" for label, record in zip(results, records, strict=True))
+    curves = [{f"{run.label} {run.record.name}": run.result for run in task} for task in tasks]
     with plotting.styled():
-        curves = figures.learning_curves(dict(zip(names, results.values(), strict=True)))
-        plotting.save(curves, figure_path)
+        figure = figures.learning_curves_by_task(dict(zip(titles, curves, strict=True)))
+        plotting.save(figure, figure_path)
     text.say(f"\nCurves: {figure_path}")
 
 
 def difference(scores: ScoresBySeed, reference: ScoresBySeed) -> Gap:
     """Trainings on one seed share their luck, so pairing them cancels it."""
-    shared = [seed for seed in scores if seed in reference]
+    shared = [
+        seed for seed in scores if math.isfinite(scores[seed] - reference.get(seed, math.nan))
+    ]
     if len(shared) > 1:
         pairs = [scores[seed] for seed in shared], [reference[seed] for seed in shared]
         return Gap(paired_difference(*pairs), f"paired over the {len(shared)} seeds they share")
@@ -79,59 +100,97 @@ def _check(records: Sequence[RunRecord], figure_path: Path) -> None:
         raise UserError(f"The figure {figure_path} must end in {', '.join(_FIGURE_SUFFIXES)}.")
 
 
-def _scores(result: Result, tested: bool) -> ScoresBySeed:
-    seeds = [repeat.seed for repeat in result.repeats]
-    validation = [repeat.validation_return for repeat in result.repeats]
-    return dict(zip(seeds, result.test_returns if tested else validation, strict=True))
+def _by_task(runs: Sequence[_Run]) -> list[list[_Run]]:
+    """An old run has no record of its env's data, so a run must match every other of its task."""
+    tasks: list[list[_Run]] = []
+    for run in runs:
+        for task in tasks:
+            if not any(_task_differences(other, run) for other in task):
+                task.append(run)
+                break
+        else:
+            tasks.append([run])
+    return tasks
 
 
-def _overview(
-    records: Sequence[RunRecord],
-    results: Mapping[str, Result],
-    scores: Mapping[str, ScoresBySeed],
-    measure: str,
-) -> text.Table:
-    rows = [
+def _task_differences(first: _Run, second: _Run) -> list[str]:
+    ours, theirs = (_task_settings(run.result.settings.env) for run in (first, second))
+    absent = object()
+    keys = [key for key in ours | theirs if ours.get(key, absent) != theirs.get(key, absent)]
+    if keys:
+        return [f"env.{key} differs" for key in keys]
+    return env_differences(first.record.folder(), second.record.folder())
+
+
+def _task_settings(env: EnvSettings) -> dict[str, Any]:
+    """What decides the returns. A value that only repeats the registered one changes nothing."""
+    settings = env.flat() | {"name": None, "threshold": None, "kwargs": None}
+    if (spec := gymnasium.registry.get(env.id or "")) is None:
+        return settings
+    registered = {f"kwargs.{key}": value for key, value in spec.kwargs.items()}
+    return (
+        registered
+        | settings
+        | {"max_episode_steps": env.max_episode_steps or spec.max_episode_steps}
+    )
+
+
+def _measure(task: Sequence[_Run]) -> str:
+    """Test and validation returns are never mixed."""
+    return "test" if all(run.result.test_returns for run in task) else "validation"
+
+
+def _scores(run: _Run, measure: str) -> ScoresBySeed:
+    return {repeat.seed: getattr(repeat, f"{measure}_return") for repeat in run.result.repeats}
+
+
+def _overview(task: Sequence[_Run]) -> text.Table:
+    measure = _measure(task)
+    intervals = (mean_interval(list(_scores(run, measure).values())) for run in task)
+    rows: list[list[text.Cell]] = [
         [
-            label,
-            text.short_ref(record.run_id),
-            text.score(fmean(scores[label].values())),
-            span(mean_interval(list(scores[label].values()))),
-            str(len(result.repeats)),
-            text.count(result.env_steps),
-            text.duration(result.seconds),
-            result.backend,
-            record.name,
+            run.label,
+            text.short_ref(run.record.run_id),
+            interval.mean,
+            span(interval),
+            str(len(run.result.repeats)),
+            text.count(run.result.env_steps),
+            text.duration(run.result.seconds),
+            run.result.backend,
+            run.record.name,
         ]
-        for record, (label, result) in zip(records, results.items(), strict=True)
+        for run, interval in zip(task, intervals, strict=True)
     ]
     header = ["", "REF", measure, "95% interval", "seeds", "steps", "time", "back end", "name"]
     return text.Table(header, rows)
 
 
-def _caveats(results: Mapping[str, Result], tested: bool) -> list[str]:
-    caveats = []
-    if not tested:
-        untested = ", ".join(label for label, result in results.items() if not result.test_returns)
-        caveats.append(
-            f"No test return for {untested}, so every score here is a validation return. "
-            "Those episodes chose the policies, which flatters them."
+def _rank(task: Sequence[_Run]) -> None:
+    measure, (first, *others) = _measure(task), task
+    if untested := ", ".join(run.label for run in task if not run.result.test_returns):
+        text.say(
+            f"No test return for {untested}, so every score on that task is a validation return. "
+            "Those episodes chose the policies, which flatters them.",
+            "yellow",
         )
-    labels_only = {"name": "", "threshold": None}
-    first, *others = (result.settings.env.flat() | labels_only for result in results.values())
-    if any(env != first for env in others):
-        caveats.append("The envs differ, so these are scores on different tasks.")
-    return caveats
+    for run in task:
+        for caveat in caveats(run.result, "its "):
+            text.say(f"{run.label}: {caveat}", "yellow")
+    for run in others:
+        gap = difference(_scores(run, measure), _scores(first, measure))
+        text.say(f"{run.label} minus {first.label}, {measure} return: {_describe(gap, run, first)}")
 
 
-def _describe(gap: Gap, label: str, reference: str) -> str:
+def _describe(gap: Gap, run: _Run, reference: _Run) -> str:
     interval = gap.interval
-    mean = text.score(interval.mean, "+")
-    if not is_bounded(interval):
-        return (
-            f"{mean}. A single training seed gives no interval, so this may be luck. "
-            "Train both with repeats=5 to find out."
-        )
-    better = label if interval.mean > 0 else reference
-    meaning = "It could be zero." if 0 in interval else f"{better} is better."
-    return f"{mean} (95% interval {span(interval, '+')}; {gap.method}). {meaning}"
+    _, mean, _ = text.scores([interval.low, interval.mean, interval.high], "+")
+    if is_bounded(interval):
+        better = run if interval.mean > 0 else reference
+        meaning = "It could be zero." if 0 in interval else f"{better.label} is better."
+        return f"{mean} (95% interval {span(interval, '+')}; {gap.method}). {meaning}"
+    if min(len(run.result.repeats), len(reference.result.repeats)) > 1 or not interval.samples:
+        return f"{mean}. Too few seeds had a finite return to give an interval."
+    return (
+        f"{mean}. A single training seed gives no interval, so this may be luck. "
+        "Train both with repeats=5 to find out."
+    )
