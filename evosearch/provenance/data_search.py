@@ -19,8 +19,10 @@ _NEVER_DATA = re.compile(
 )
 _SERIAL = re.compile(r"[0-9a-f-]{8,}|\d+")
 _PATH_LIKE = re.compile(r"(?=.*\w)[^\0\n]{1,255}")
-_ANY_STEM = re.compile(r"\W*\*\.\w+")
+_ANY_STEM = re.compile(r"[\W_]*\*\.\w+")
 _NESTING = 3
+# Unlike pathlib's, these answer False where access is denied.
+_is_file, _is_folder = os.path.isfile, os.path.isdir
 
 
 class DataSearch:
@@ -33,7 +35,7 @@ class DataSearch:
         self._foreign = [f for f in foreign if not any(h.is_relative_to(f) for h in self._homes)]
         self._written = set(map(Path, notes["written"]))
         opened = set(map(Path, notes["read"] | notes["read again"])) - self._written
-        self._read = {path for path in opened if self._may_be_data(path) and path.is_file()}
+        self._read = {path for path in opened if self._may_be_data(path) and _is_file(path)}
         self._listed = notes["listed"]
 
     def files(self, texts: set[str], given: set[str], outputs: set[str]) -> set[Path]:
@@ -43,7 +45,7 @@ class DataSearch:
         bases = self._with_named_folders(texts)
         unwanted = set(self._named(set(filterfalse(_ANY_STEM.fullmatch, outputs)), bases, set()))
         named = set(self._named(texts - outputs, bases, texts)) - unwanted
-        files = {path for path in named if path.is_file()} | set(self._alike())
+        files = {path for path in named if _is_file(path)} | set(self._alike())
         # A folder that only leads to a file that is named or written is not data as a whole.
         passed = {
             up for path in files | self._read | self._written | unwanted for up in path.parents
@@ -62,7 +64,7 @@ class DataSearch:
         bases = newest = self._homes
         for _ in range(_NESTING):
             paths = {_joined(base, text) for base in newest for text in texts}
-            newest = set(filter(os.path.isdir, paths)) - bases
+            newest = set(filter(_is_folder, paths)) - bases
             bases = bases | newest
         return bases
 
@@ -74,21 +76,21 @@ class DataSearch:
             elif _ANY_STEM.fullmatch(text) and base in self._homes:
                 # "*.csv" alone would match the project's own results.
                 paths = (_joined(base, text.replace("*", stem, 1)) for stem in stems)
-                yield from filter(os.path.isfile, paths)
+                yield from filter(_is_file, paths)
             elif re.search(r"\.\w+$", text):
                 yield from _matching(os.path.join(glob.escape(str(base)), text))  # noqa: PTH118
 
     def _alike(self) -> Iterator[Path]:
         """Other episodes may read day7.csv for day3.csv, or any file of a folder that is listed."""
         for shape in set(map(_shape, self._read)):
-            yield from (path for path in shape.parent.iterdir() if _shape(path) == shape)
+            yield from (path for path in shape.parent.glob("*") if _shape(path) == shape)
         for listed in self._listed:
             folder = Path(listed)
-            if not folder.is_dir():
+            if not _is_folder(folder):
                 yield from _matching(listed, recursive=True)
             elif folder in self._homes:
                 suffixes = {path.suffix for path in self._read if path.parent == folder} - {".py"}
-                yield from (path for path in folder.iterdir() if path.suffix in suffixes)
+                yield from (path for path in folder.glob("*") if path.suffix in suffixes)
             else:
                 yield from self._below(folder)
 
@@ -98,7 +100,7 @@ class DataSearch:
             for parent, folders, names in os.walk(folder):
                 folders[:] = [name for name in folders if not _is_hidden(name)]
                 shown = (name for name in names if not _is_hidden(name) and name[-3:] != ".py")
-                yield from filter(Path.is_file, (Path(parent, name) for name in shown))
+                yield from filter(_is_file, (Path(parent, name) for name in shown))
 
     def _is_inside(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._homes))
@@ -116,7 +118,7 @@ def _joined(base: Path, text: str) -> Path:
 
 def _matching(pattern: str, recursive: bool = False) -> Iterator[Path]:
     matches: Iterator[str] = glob.iglob(pattern, recursive=recursive)  # noqa: PTH207
-    return filter(Path.is_file, (_joined(Path(), match) for match in matches))
+    return filter(_is_file, (_joined(Path(), match) for match in matches))
 
 
 def _shape(path: Path) -> Path:
@@ -125,7 +127,7 @@ def _shape(path: Path) -> Path:
 
 
 def _is_log_or_marker(path: Path) -> bool:
-    return not path.is_file() or path.suffix == ".log" or not path.stat().st_size
+    return not _is_file(path) or path.suffix == ".log" or not path.stat().st_size
 
 
 def _is_hidden(name: str) -> bool:

@@ -19,11 +19,7 @@ from evosearch.core.stamps import stamp
 from evosearch.envs.description import describe, forget_descriptions
 from evosearch.provenance import packages
 from evosearch.provenance.behaviour import frozen_arrays
-from evosearch.provenance.data import (
-    Data,
-    copyable,
-    digested,
-)
+from evosearch.provenance.data import Data, copyable, digested
 from evosearch.provenance.env_files import data_files
 from evosearch.provenance.mentions import mentions
 from evosearch.provenance.own_code import OwnCode, own_code
@@ -84,7 +80,9 @@ def traced(settings: Settings, *, afresh: bool) -> Trace:
     """Unless `afresh`, it is what this process last found for this env and policy."""
     code = own_code(settings)
     policy = dict(settings.policy) if settings.policy.target else None
-    key = Path.cwd(), Fingerprint([dict(settings.env), policy, code.digest]).digest
+    # The code counts as it was loaded, so an edit during a run does not reach the run's record.
+    loaded = sorted(code.files.items()), code.unstorable
+    key = Path.cwd(), Fingerprint([dict(settings.env), policy, loaded]).digest
     before = _known.get(key)
     if before is None or (afresh and not _still_holds(before, settings, code)):
         _known[key] = _examine(settings, code, before)
@@ -141,10 +139,11 @@ def _examine(settings: Settings, code: OwnCode, before: _Known | None) -> _Known
 
 
 def _outdated(now: _Known, before: _Known | None) -> dict[str, str]:
+    """The edited files that a process reads only once. An old digest is empty if unknown."""
     once = set(map(Path, now.notes["read"] - now.notes["read again"]))
     held = [data for data in now.trace.data if not once.isdisjoint(data.files.values())]
     if now.own_behaviour != now.trace.behaviour:
-        started = psutil.Process().create_time() - 1
+        started = psutil.Process().create_time() - 1  # It is known to a second.
         return {
             data.name: ""
             for data in held
