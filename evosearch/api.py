@@ -1,13 +1,14 @@
 """The Python interface: what the commands do, with objects in place of text."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import lines_of, parse
+from evosearch.envs.description import forget_descriptions
 from evosearch.errors import UserError
 from evosearch.policies.imports import import_path_restored
 from evosearch.policies.saved import SavedPolicy
@@ -139,20 +140,22 @@ def search(
     sweeps = lines_of(override for override in parsed if override.is_sweep_override())
     pins = lines_of(override for override in parsed if not override.is_sweep_override())
     default = "search=custom" if "space" in settings else "search=hybrid"
-    study = run_search(_recipe((default, *pins), {"env": env, **values}, config_dir), sweeps)
+    recipe = _recipe((default, *pins), {"env": env, **values}, config_dir)
+    study = run_search(recipe, sweeps)
     if not study.selections:
         raise UserError(f"The study {study.name} ended without a winner. Give it more time.")
     chosen = study.selections[-1]
-    baseline = _stored(chosen.baseline) if chosen.baseline.state == "complete" else None
-    winner = _stored(chosen.winner)
+    baseline = _stored(chosen.baseline, recipe) if chosen.baseline.state == "complete" else None
+    winner = _stored(chosen.winner, recipe)
     return Study(study.name, chosen.trial.params, winner, baseline, study.trials, study)
 
 
 @import_path_restored()
-def load_policy(ref: Folder | Run | Study, *, trust_source: bool = False) -> "Policy":
+def load_policy(ref: Folder | Run | Study, *secrets: str, trust_source: bool = False) -> "Policy":
     """The torch policy of a run id or prefix, a study, an exported folder or a weights file.
 
     A network of your own is imported by its name, or with `trust_source` from the stored source.
+    For a stored run, `secrets` such as `"policy.token=..."` supply what was masked.
     """
     from evosearch.policies.torch_policy import to_module
 
@@ -164,16 +167,20 @@ def load_policy(ref: Folder | Run | Study, *, trust_source: bool = False) -> "Po
         return to_module(SavedPolicy.read(Path(ref).expanduser()))
     original = Original(refs.resolve(ref))
     with original.code(trust_source):
-        return to_module(original.result.policy)
+        return to_module(original.policy_with(_checked(secrets)))
 
 
-def _stored(record: RunRecord) -> Run:
-    return Run(artifacts.read_result(record.folder()), record.run_id)
+def _stored(record: RunRecord, recipe: Recipe) -> Run:
+    """The store has no secrets, so the network's come from the caller's own settings."""
+    result = artifacts.read_result(record.folder())
+    network = result.policy.settings.with_secrets_of(recipe.settings().policy)
+    return Run(replace(result, policy=replace(result.policy, settings=network)), record.run_id)
 
 
 def _recipe(
     overrides: Sequence[str], settings: Mapping[str, Any], config_dir: Folder | None
 ) -> Recipe:
+    forget_descriptions()  # The env's files may have changed since the last call.
     folders = (str(Path(config_dir).resolve()),) if config_dir else ()
     values = dict(_dotted(settings))
     if (env := values.pop("env", None)) is not None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evosearch.errors import UserError
-from evosearch.provenance.snapshot import SOURCE
+from evosearch.provenance.snapshot import DATA, SOURCE
 from evosearch.reporting import text
 from evosearch.runs import refs
 from evosearch.runs.studies import as_recorded, study_of
@@ -70,10 +70,13 @@ def compare(runs: list[str], output: Path) -> None:
 
 
 def export(ref: str, folder: Path) -> None:
-    from evosearch.runs.export import export
+    from evosearch.runs.export import export, still_needed
 
     record = export(ref, folder)
-    trust = ["--trust-source"] if (folder / SOURCE).is_dir() else []
-    text.say(f"Exported {record.run_id} to {folder}\nAnywhere, with no store:")
+    trust = ["--trust-source"] if (folder / SOURCE).is_dir() or (folder / DATA).is_dir() else []
+    text.say(f"Exported {record.run_id} to {folder}")
+    if needs := still_needed(folder):
+        text.say("The folder does not hold these, which it needs:\n  " + "\n  ".join(needs))
+    text.say(f"{'Wherever they are' if needs else 'Anywhere'}, with no store:")
     for action in ("evaluate", "reproduce"):
         text.say(f"  {text.command(action, str(folder), *trust)}", "cyan")

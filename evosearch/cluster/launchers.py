@@ -2,6 +2,7 @@
 
 import math
 import os
+import traceback
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -15,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf, flag_override, read_write
 from evosearch.cluster import payload
 from evosearch.cluster.batches import Batch, LocalBatch, SlurmBatch
 from evosearch.core.processes import end_with
+from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.rollout.backend import worker_count
 from evosearch.tracking.store import Store
@@ -109,4 +111,9 @@ def _job(sealed: bytes, _: DictConfig) -> None:
     work, cores, leader = payload.unseal(sealed)
     if leader:
         end_with(leader)
-    work(cores[HydraConfig.get().job.num])
+    try:
+        work(cores[HydraConfig.get().job.num])
+    except UserError as error:  # The launcher writes whatever is raised to its log files.
+        raise type(error)(redact(str(error))) from None
+    except Exception:
+        raise RuntimeError(redact(traceback.format_exc())) from None

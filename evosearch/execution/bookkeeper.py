@@ -10,7 +10,7 @@ from evosearch.cluster.record import SweepRecord
 from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.execution.job import ActiveJob, Job, JobHooks
-from evosearch.provenance.identity import digest
+from evosearch.provenance.identity import digest, watch_env
 from evosearch.results.records import RunRecord, State
 from evosearch.results.training import Result
 from evosearch.runs import recovery
@@ -42,6 +42,7 @@ class Bookkeeper:
             state: State = "complete" if len(result.repeats) == job.settings.repeats else "pruned"
             self.end(active, state, result, is_stored=earlier.state == state)
             return None
+        watch_env(job.planned or job.settings, active.checkpoints)
         run_id = recovery.start_or_resume(
             self._store, earlier, job.settings, status.role, status.name, job.start,
             tags={**status.tags, Tag.JOB: status.name}, parent=self._parent,

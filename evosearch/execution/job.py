@@ -37,6 +37,8 @@ class Job:
     """Asked after each repeat but the last. Without it, the repeats run side by side."""
     refusal: str | None = None
     """Why it fails without being tried."""
+    planned: Settings | None = None
+    """The settings whose env gave the sweep its identity, if they are not the job's own."""
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from loky.backend import get_context
 from loky.backend.utils import kill_process_tree
 
 from evosearch.core.processes import ONE_THREAD
-from evosearch.errors import UserError
+from evosearch.errors import MachineError, UserError
 from evosearch.execution.worker import Failure, Heartbeat, Message, WorkItem, serve
 from evosearch.provenance.own_code import own_code
 
@@ -40,6 +40,8 @@ class _Worker(Generic[Key]):
         Finalize(self, self.connection.close, exitpriority=0)
         self.items: dict[int, Key] = {}
         self._tickets = count()
+        self.is_spoiled = False
+        """After a fault of the machine, its GPU context or its connections may be dead."""
         self._has_answered = False
         self._silence, self._checked = 0.0, time.monotonic()
 
@@ -59,6 +61,7 @@ class _Worker(Generic[Key]):
             while self.items and self.connection.poll():
                 ticket, message = self.connection.recv()
                 self._has_answered, self._silence = True, 0.0
+                self.is_spoiled |= isinstance(message, Failure) and message.cause == "machine"
                 if ticket in self.items:
                     is_last = not isinstance(message, Heartbeat)
                     yield self.items.pop(ticket) if is_last else self.items[ticket], message
@@ -146,12 +149,16 @@ class Pool(Generic[Key]):
             self._workers.pop().stop(max(deadline - time.monotonic(), 0))
 
     def _choose_worker(self, item: WorkItem) -> _Worker[Key]:
+        for worker in self._workers:
+            if worker.is_spoiled and not worker.items:
+                worker.stop()
         self._workers = [w for w in self._workers if w.items or w.process.is_alive()]
-        idlest = min(self._workers, key=lambda worker: len(worker.items), default=None)
-        if idlest and (not idlest.items or len(self._workers) >= self._processes):
+        sound = [worker for worker in self._workers if not worker.is_spoiled]
+        idlest = min(sound, key=lambda worker: len(worker.items), default=None)
+        if idlest and (not idlest.items or len(sound) >= self._processes):
             return idlest
         if edited := own_code(item.settings).edited:
-            raise UserError(
+            raise MachineError(
                 f"{min(edited)} was edited while in use, and a new worker would mix the two "
                 "versions. Undo the edit to resume, or start again to use the new code."
             )

@@ -13,10 +13,10 @@ from evosearch.execution.job import ActiveJob, Job
 from evosearch.execution.pool import Pool
 from evosearch.execution.worker import Done, Failure, Heartbeat, Message, WorkItem
 from evosearch.results.records import Role, State
+from evosearch.rollout.cuda.device import gpu_processes
 
 _TESTED: tuple[Role, ...] = ("run", "winner", "baseline")
 _RETRIES_OF_MACHINE_FAULTS = 2  # a dropped connection may be there again
-_GPU_PROCESSES = 2  # one runs its strategies while the other has the GPU
 
 _Repeat = tuple[ActiveJob, int]
 
@@ -33,7 +33,7 @@ class Runner:
         """`on_gpu` is how many repeats share a GPU's launches, if one trains them."""
         self.estimate = TimeEstimate(on_gpu or cores)
         self._bookkeeper, self._retries = bookkeeper, retries
-        processes = min(cores, _GPU_PROCESSES) if on_gpu else cores
+        processes = min(cores, gpu_processes()) if on_gpu else cores
         self._pool: Pool[_Repeat] = Pool(on_gpu or cores, processes, hang_seconds)
         self._active: list[ActiveJob] = []
         self._waiting: deque[_Repeat] = deque()
@@ -119,8 +119,8 @@ class Runner:
                 active.machine_faults += 1
                 if active.machine_faults > _RETRIES_OF_MACHINE_FAULTS:
                     raise MachineError(
-                        f"{active.status.name} was stopped by a fault of the machine, and the same "
-                        f"command goes on with it once that is gone. {message.reason}"
+                        f"{active.status.name} was stopped, through no fault of its settings. The "
+                        f"same command goes on once the cause is gone: {message.reason}"
                     )
                 self._waiting.appendleft((active, index))
             case Failure(cause="killed") if active.status.deaths < self._retries:

@@ -23,6 +23,7 @@ from evosearch.errors import MACHINE_FAULTS, UserError
 from evosearch.policies.imports import search_working_directory
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Progress, Result
+from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
 from evosearch.training import experiment
 from evosearch.training.batching import RequestBatcher
@@ -143,7 +144,9 @@ _Groups = dict[str, RequestBatcher[_ActiveItem, experiment.Trained | None]]
 def _kind(settings: Settings) -> str:
     """The same for items that one driver can serve."""
     shared = ("env.", "policy.", "backend")
-    return repr([item for item in settings.flat().items() if item[0].startswith(shared)])
+    return repr(
+        [item for item in flatten(settings.revealed()).items() if item[0].startswith(shared)]
+    )
 
 
 def serve(connection: Connection, parent_pid: int) -> None:

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from evosearch.core.tags import Tag
 from evosearch.policies.saved import SavedPolicy
-from evosearch.provenance.identity import digest, identity_of
+from evosearch.provenance.identity import digest, identity_of, watch_plain_run
 from evosearch.results.records import FINISHED, RunRecord
 from evosearch.results.training import Progress, Result
 from evosearch.rollout.backend import require_hardware
@@ -35,13 +35,14 @@ def plain_run(
 ) -> tuple[RunRecord, Result]:
     """`start`, if given, stands for `init`. A store that does not exist yet is made only once
     the settings have passed their checks."""
-    backend = experiment.check(settings)
+    backend = experiment.check(settings, start)
     require_hardware(backend)
     if start is None:
         settings, start = pin_start(store, settings)
     command = digest(identity_of(settings, backend, start), length=16)
     store.create()
     with _claim(store, command) as (checkpoints, earlier):
+        watch_plain_run(settings, backend, checkpoints)
         name = f"{settings.env.name} seed {settings.seed}"
         tags = {**(tags or {}), Tag.ATTEMPT: checkpoints.name}
         run_id = recovery.start_or_resume(store, earlier, settings, "run", name, start, tags=tags)
@@ -75,7 +76,7 @@ def _claim(store: Store, command: str) -> Iterator[tuple[Path, RunRecord | None]
             abandoned = {
                 folder: run
                 for folder in sorted(filter(recovery.is_abandoned, root.iterdir()))
-                for run in store.find(tags={Tag.ATTEMPT: folder.name})
+                for run in store.find(tags={Tag.ATTEMPT: folder.name}, mine=True)
                 if run.state not in FINISHED
             }
             for run in abandoned.values():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from evosearch.cluster.trial_store import TrialStore
@@ -135,7 +136,15 @@ class SearchDriver:
             name = f"{r.role}: trial {r.trial.number} of {seen}, {text.plural(r.repeats, 'seed')}"
             tags = {Tag.TRIAL: str(r.trial.number), Tag.SELECTION: str(seen)}
             settings = plan.recipe.settings(r.trial.params | {"seed": r.seed, "repeats": r.repeats})
-            jobs.append(Job(JobStatus(name, r.role, tags), settings, plan.start, plan.objective))
+            jobs.append(
+                Job(
+                    JobStatus(name, r.role, tags),
+                    settings,
+                    plan.start,
+                    plan.objective,
+                    planned=plan.settings,
+                )
+            )
         is_race = retrainings[0].role == "finalist"
 
         def watch(repeats_left: float) -> None:
@@ -163,7 +172,7 @@ class SearchDriver:
             coordinator.transaction(context.bookkeeper.mark_orphans)
             publish_record(store, record, "complete")
             study = study_of(store, store.get(record.parent_id))
-            publish(store, study)
+            publish(store, replace(study, settings=self._plan.settings))  # with its secrets
             metrics = {name: study.selections[-1].winner.metrics[name] for name in _PARENT_METRICS}
             store.finish(record.parent_id, "complete", metrics=metrics)
             store.require_delivered(record.parent_id)

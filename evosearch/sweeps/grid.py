@@ -13,7 +13,6 @@ from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.launchers import Launcher
 from evosearch.cluster.record import SweepRecord
 from evosearch.cluster.storage import open_storage
-from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.execution.job import Job, JobHooks
@@ -46,8 +45,6 @@ class Grid(Sweep[SweepRecord]):
     def __init__(self, points: Mapping[str, Settings]) -> None:
         self._jobs: list[Job] = []
         self._identities: dict[str, dict[str, Any]] = {}
-        if len(set(map(redact, points))) < len(points):  # jobs are known by their stored names
-            raise UserError("The points of a grid cannot differ in a password alone.")
         existing = Store(create=False)
         for name, settings in points.items():
             try:
@@ -55,7 +52,7 @@ class Grid(Sweep[SweepRecord]):
                 settings, start = pin_start(existing, settings)
             except UserError as error:
                 raise UserError(f"{name}: {error}") from None
-            self._jobs.append(Job(JobStatus(redact(name), "run"), settings, start))
+            self._jobs.append(Job(JobStatus(name, "run"), settings, start))
             self._identities[name] = identity_of(settings, backend, start)
         self._names = {job.status.name for job in self._jobs}
         self.name, self.lease = f"grid-{digest(self._identities)}", LEASE_SECONDS

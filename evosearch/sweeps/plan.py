@@ -11,7 +11,8 @@ from evosearch.config.overrides import GROUPS, parse
 from evosearch.core import seeds
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
-from evosearch.provenance.identity import digest, identity_of
+from evosearch.provenance.identity import digest, env_identity, identity_of
+from evosearch.provenance.versions import source_digest
 from evosearch.rollout.backend import BACKENDS
 from evosearch.runs import refs
 from evosearch.runs.studies import study_of
@@ -19,6 +20,7 @@ from evosearch.runs.warm_start import pin_start
 from evosearch.settings.keys import flatten, plain
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
+from evosearch.settings.secrets import has_secret
 from evosearch.strategies.catalogue import unused_keys
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
@@ -115,6 +117,7 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
     identity = identity_of(settings, backend, start) | {
         f"search.{key}": value for key, value in search.flat().items() if key not in _WITHOUT_EFFECT
     }
+    identity |= _identity_of_choices(recipe, space)
     name = search.name or f"{settings.env.name}-{digest(identity)}"
     scheduler = Scheduler(search, space, settings.seed, queued, partial(effective, recipe, space))
     return Plan(name, recipe, settings, search, scheduler, start, identity)
@@ -132,6 +135,18 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     return {key: value for key, value in values.items() if key not in unused}
 
 
+def _identity_of_choices(recipe: Recipe, space: Space) -> dict[str, str]:
+    """A choice of network may bring code and data that the defaults do not have."""
+    identity = {}
+    for dimension in space:
+        for option in dimension.options if dimension.key.startswith("policy") else ():
+            settings = recipe.settings({dimension.key: option})
+            if isinstance(option, str) and settings.policy.target:
+                parts = env_identity(settings), source_digest(settings)
+                identity[f"code and data of {dimension.key}={option}"] = digest(parts)
+    return identity
+
+
 def _pins(recipe: Recipe) -> set[str]:
     return {override.key_or_group for override in parse(recipe.overrides)} | {
         *recipe.values,
@@ -147,7 +162,10 @@ def _space(recipe: Recipe, search: SearchSettings, sweeps: Sequence[str], pins: 
             "There is nothing to search: every key is pinned, or the space is empty. "
             "Add a sweep such as 'nes.sigma=interval(0.05,0.5)'."
         )
+    defaults = flatten(recipe.settings().revealed())
     for dimension in space:
+        if has_secret(defaults.get(dimension.key), (dimension.key,)):
+            raise UserError(f"{dimension.key} holds a secret, so it cannot be searched.")
         for value in dimension.extremes:
             _check(recipe, {dimension.key: value}, f"search {dimension.key}={dimension.text}")
     return space

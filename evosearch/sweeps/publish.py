@@ -1,7 +1,9 @@
 """The files that a study leaves with its MLflow runs."""
 
+import json
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,12 +21,10 @@ log = logging.getLogger(__name__)
 
 def publish_inputs(store: Store, record: TrialStore, plan: Plan) -> None:
     """The settings that readers need, even if a kill cut short the making of the parent run."""
-    storage = plan.search.storage and redact(plan.search.storage)
-    search = plan.search.model_copy(update={"storage": storage})
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         artifacts.write_inputs(plan.settings, plan.start, folder)
-        (folder / STUDY_FILE).write_text(search.model_dump_json(indent=2), encoding="utf-8")
+        (folder / STUDY_FILE).write_text(json.dumps(plan.search.tree(), indent=2), encoding="utf-8")
         for path in sorted(folder.iterdir()):
             store.attach(record.parent_id, path)
 
@@ -46,7 +46,11 @@ def publish(store: Store, study: StudyRecord) -> None:
             with TemporaryDirectory() as folder:
                 step(store, study, Path(folder))
         except Exception as error:
-            log.warning("The study is complete, but the %s could not be stored: %s", what, error)
+            log.warning(
+                "The study is complete, but the %s could not be stored: %s",
+                what,
+                redact(str(error)),
+            )
 
 
 def _experiment_file(store: Store, study: StudyRecord, folder: Path) -> None:
@@ -65,4 +69,6 @@ def _report(store: Store, study: StudyRecord, folder: Path) -> None:
 
 def _model(store: Store, study: StudyRecord, folder: Path) -> None:
     winner = study.selections[-1].winner
-    store.log_model(winner.run_id, artifacts.read_result(winner.folder()).policy)
+    policy = artifacts.read_result(winner.folder()).policy
+    settings = policy.settings.with_secrets_of(study.settings.policy)
+    store.log_model(winner.run_id, replace(policy, settings=settings))

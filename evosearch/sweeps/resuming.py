@@ -9,7 +9,6 @@ from typing import Any
 
 from evosearch.cluster.launchers import SHARED_STORE
 from evosearch.cluster.trial_store import TrialStore
-from evosearch.core.secrets import redact
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.provenance.identity import digest
@@ -84,8 +83,7 @@ def begin_record(
     arguments: Sequence[str],
 ) -> None:
     """The parent's id is written last: a record without one is not used."""
-    identity = json.loads(redact(json.dumps(plan.identity)))
-    record.storage.optuna.set_study_user_attr(record.study_id, "identity", identity)
+    record.storage.optuna.set_study_user_attr(record.study_id, "identity", plan.identity)
     record.set("id", uuid.uuid4().hex)
     if adopted:
         _adopt_jobs(plan, store, record, adopted)
@@ -127,7 +125,7 @@ def _adopt_jobs(plan: Plan, store: Store, record: TrialStore, parent: RunRecord)
 def _new_parent(plan: Plan, store: Store, arguments: Sequence[str]) -> str:
     tags = {Tag.IDENTITY: digest(plan.identity)}
     if arguments:
-        tags[Tag.COMMAND] = shlex.join(map(redact, arguments))
+        tags[Tag.COMMAND] = shlex.join(arguments)
     # Unlike a tag, a param cannot be edited, so the study is always found by its name.
     params = {key: value for key, value in plan.identity.items() if key.startswith("search.")}
     return store.start(
@@ -142,4 +140,4 @@ def _is_hopeless(state: State, jobs: Sequence[JobStatus]) -> bool:
 
 
 def _shown(identity: dict[str, Any], key: str) -> str:
-    return redact(json.dumps(identity[key], sort_keys=True)) if key in identity else "not set"
+    return json.dumps(identity[key], sort_keys=True) if key in identity else "not set"

@@ -72,7 +72,16 @@ class TrialQueue:
         may_prune = plan.scheduler.may_prune(trial) and not plan.repeats_on_gpu
         should_prune = self._is_behind if may_prune else None
         share = plan.search.trial_share
-        return Job(trial.job, settings, plan.start, plan.objective, share, should_prune, refusal)
+        return Job(
+            trial.job,
+            settings,
+            plan.start,
+            plan.objective,
+            share,
+            should_prune,
+            refusal,
+            plan.settings,
+        )
 
     def _is_behind(self, repeats: Sequence[Repeat]) -> bool:
         return is_clearly_behind(self._plan.objective.scores(repeats), self._record.trials)

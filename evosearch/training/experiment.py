@@ -37,9 +37,9 @@ _STEPS_WORTH_WORKERS = 200_000
 Trained = tuple[Candidate, Repeat]
 
 
-def check(settings: Settings) -> str:
+def check(settings: Settings, start: SavedPolicy | None = None) -> str:
     """Refuses settings that cannot work, and names the back end that will train."""
-    return Experiment(settings).backend
+    return Experiment(settings, start).backend
 
 
 def run(

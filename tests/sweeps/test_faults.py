@@ -77,7 +77,7 @@ def test_a_study_that_failed_before_any_result_starts_anew_once_the_cause_is_gon
 
 def test_a_fault_of_the_machine_fails_no_trial(search, store):
     plant(*["disk"] * 5)
-    with pytest.raises(MachineError, match=r"trial 0 was stopped .* No space left"):
+    with pytest.raises(MachineError, match=r"trial 0 was stopped, .* No space left"):
         search("search.trials=2", "search.retries=0")
     assert [run.state for run in store.find()] == ["killed", "killed"]
     study = search("search.trials=2", "search.retries=0")  # outlasts the two that are left

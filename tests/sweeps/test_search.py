@@ -226,6 +226,7 @@ def test_trials_that_share_a_worker_as_on_a_gpu_equal_those_trained_alone(search
         loads.append(self.load)
 
     monkeypatch.setattr(pool.Pool, "submit", submit_then_count)
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
     monkeypatch.setattr(Plan, "repeats_on_gpu", 18)
     shared = search(*same, "search.name=shared")
     assert max(loads) == 18

@@ -8,8 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from servers import LOGIN_PASSWORD, mlflow_server
 from stored_results import empty_store, log_run, make_result
+from tiny_studies import SMALL_ENDING, TINY
 
 import evosearch
+from evosearch.sweeps import driver
 from evosearch.tracking import artifacts, ui
 from evosearch.tracking.errors import AccessError, StoreError
 from evosearch.tracking.store import Store
@@ -227,3 +229,13 @@ def test_a_server_that_hangs_is_waited_for_once_and_loses_no_result(
     assert "s3cret" not in printed.out + printed.err + caplog.text + str(raised.value)
     assert not [p for p in folder.rglob("*") if p.is_file() and b"s3cret" in p.read_bytes()]
     assert not (folder / "mlflow.db").exists()
+
+
+def test_two_users_each_get_their_own_study_of_one_name(log_in, monkeypatch):
+    monkeypatch.setattr(driver, "publish", lambda *_: None)
+    studies = []
+    for name in ("ada", "bob", "ada"):
+        log_in(name)
+        studies.append(evosearch.search(*TINY, *SMALL_ENDING, name="ours", trials=1))
+    ada, bob, again = (study.winner.ref for study in studies)
+    assert ada == again != bob
