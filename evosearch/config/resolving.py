@@ -13,7 +13,7 @@ from typing import Any, Self, cast
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, read_write
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
 from omegaconf.resolvers import oc
 
 from evosearch.config.errors import short_errors
@@ -68,6 +68,8 @@ class Resolver:
 
         def read(name: str, *default: Any) -> str | None:
             value = self.variables.setdefault(name, os.environ.get(name))
+            if value is None and not default:
+                raise InterpolationResolutionError(f"set the environment variable {name}.")
             if value is None:
                 return oc.env(name, *default)
             return f"envMARK{name.encode().hex()}KRAMvne" if marked and value else value
