@@ -82,4 +82,4 @@ def test_an_env_with_a_process_of_its_own_is_searched_and_closed(search, tmp_pat
     assert search("env.factory=unusual_envs:Parent", "search.trials=2", **kwargs).selections
     left = set(psutil.Process().children(recursive=True)) - before
     assert [child for child in left if "resource_tracker" not in str(child.cmdline())] == []
-    assert list(folder.iterdir()) == []
+    assert {file.suffix for file in folder.iterdir()} == {".closed"}
