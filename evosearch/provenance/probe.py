@@ -59,7 +59,14 @@ def probe(settings: Settings) -> Notes:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "notes")
         log.touch()
-        command = [sys.executable, "-P", "-c", _START, str(os.getpid()), str(log)]
+        command = [
+            sys.executable,
+            "-PB" if sys.dont_write_bytecode else "-P",
+            "-c",
+            _START,
+            str(os.getpid()),
+            str(log),
+        ]
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 [*command, *map(str, sys.path)],

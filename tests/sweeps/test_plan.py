@@ -171,7 +171,7 @@ def test_bad_sweeps_are_refused(plan, sweep, message):
         (["search.enqueue=[{budget.steps:5}]"], "budget.steps cannot be searched"),
         (["search.enqueue=[{switchover:2}]"], "search.enqueue: switchover=2"),
         (["search.enqueue=[{l2_decay:0.1}]", "l2_decay=0"], "pinned"),
-        (["search.from=nothing"], "no study 'nothing'"),
+        (["search.from=nothing"], "Cannot find 'nothing'"),
         (["search.final_repeats=4"], "search.final_repeats"),
         (["search=custom"], "nothing to search"),
         (["search.space.switchover=0.5"], "not a range"),

@@ -145,6 +145,7 @@ def fill(store):
 
 @pytest.mark.parametrize("through", ["tables", "MLflow's search"])
 def test_no_edit_of_tags_changes_what_a_run_is(store, mlflow, caplog, monkeypatch, through):
+    caplog.set_level("WARNING")
     before, draw = fill(store), random.Random(0)
     assert caplog.text == ""
     if through != "tables":
