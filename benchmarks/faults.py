@@ -39,7 +39,7 @@ PRELOADED = [
     "evosearch.tracking.client",
     "evosearch.rollout.cpu.driver",
 ]
-FINISHED = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
+FINISHED = {"COMPLETE": "complete", "FAIL": "failed"}
 
 COMMAND = """
 import os, sys

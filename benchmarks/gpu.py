@@ -38,7 +38,7 @@ REHEARSAL = Scale(
     seconds=0,
     training=("budget.generations=2", "workers=1"),
     search=(
-        *("search.trials=2", "search.finalists=1", "search.selection_repeats=2"),
+        "search.trials=2",
         *("search.final_repeats=5", "budget.steps=4000", "validation.episodes=2", "workers=1"),
         *("test.episodes=2", "de.population_size=6", "nes.population_size=6"),
     ),

@@ -33,8 +33,7 @@ LONG_IN_GYMNASIUM = "backend=gymnasium", "budget.steps=1000000"
 TINY = "env=cartpole", "budget.steps=5000", "test.episodes=2", "validation.episodes=4"
 FULL = "budget.steps=10000000"
 LARGEST = "nes.population_size=16384", "de.population_size=16384", "policy.hidden=[64,64]", FULL
-SHORT_FINAL = "search.finalists=1", "search.selection_repeats=2", "search.final_repeats=5"
-SHORT_SEARCH = LANDER, "test.episodes=2", *SHORT_FINAL
+SHORT_SEARCH = LANDER, "test.episodes=2", "search.final_repeats=5"
 
 
 def run(command, folder=None, **variables):
@@ -106,8 +105,8 @@ def two_independent_runs():
 
 
 def two_workers_search(*overrides):
-    # Random sampling, unpruned, so that both sides train the very same trials.
-    fixed = "search.sampler=random", "search.pruner=none"
+    # Random sampling, so that both sides train the very same trials.
+    fixed = ["search.sampler=random"]
     return [ours("search", overrides=[*overrides, *fixed, f"workers={n}"]) for n in (2, 1)]
 
 
@@ -173,7 +172,7 @@ def start_up(*arguments, cold=False):
 
 
 def bookkeeping():
-    overrides = [*TINY, *SHORT_FINAL, "repeats=1", "workers=1"]
+    overrides = [*TINY, "search.final_repeats=5", "repeats=1", "workers=1"]
     few, many = (ours("search", overrides=[*overrides, f"search.trials={n}"])[0] for n in (10, 50))
     return f"{duration((many.cpu - few.cpu) / 40)} of CPU a trial"
 

@@ -11,10 +11,26 @@ if TYPE_CHECKING:
     from evosearch.dynamics.task import Task
     from evosearch.errors import UserError
     from evosearch.training.maximize import maximize
+    from evosearch.tuning.noise_aware import NoiseAwareSampler
 
-__all__ = ["Run", "Study", "Task", "UserError", "load_policy", "maximize", "search", "train"]
+__all__ = [
+    "NoiseAwareSampler",
+    "Run",
+    "Study",
+    "Task",
+    "UserError",
+    "load_policy",
+    "maximize",
+    "search",
+    "train",
+]
 
-_HOMES = {"Task": "dynamics.task", "UserError": "errors", "maximize": "training.maximize"}
+_HOMES = {
+    "NoiseAwareSampler": "tuning.noise_aware",
+    "Task": "dynamics.task",
+    "UserError": "errors",
+    "maximize": "training.maximize",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ from evosearch.results.training import Progress, Result
 from evosearch.runs import plain, refs
 from evosearch.runs.reproduction import Original
 from evosearch.runs.warm_start import pin_start
-from evosearch.settings.search import SearchSettings
+from evosearch.settings.search import SearchSettings, refuse_retired
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
@@ -132,6 +132,7 @@ def search(
     from evosearch.sweeps.search import run_search
 
     aliases = {name: spec.alias or name for name, spec in SearchSettings.model_fields.items()}
+    refuse_retired(f"search.{key}" for key in settings)
     values = {
         f"search.{aliases[key]}" if key in aliases else key: value
         for key, value in settings.items()

@@ -19,7 +19,7 @@ from evosearch.tracking.internals import replace_prefix
 CHECKOUT = Path(__file__).resolve().parents[1]
 ARCHIVE = CHECKOUT / f"tests/tracking/formats/{FORMAT}.tar.xz"
 TINY = ["env=cartpole", "budget.steps=40000", "test.episodes=5", "workers=1"]
-STUDY = ["search=hybrid", "search.name=tiny", "search.trials=5", "search.finalists=1"]
+STUDY = ["search=hybrid", "search.name=tiny", "search.trials=5"]
 
 
 def fill(folder: Path) -> None:

@@ -108,7 +108,7 @@ def test_search_needs_its_env_named():
 def test_search_gives_a_tested_winner(store):
     study = evosearch.search(
         "l2_decay=0,0.1", *TRAIN, trials=4, space={"nes.sigma": "interval(0.05, 0.5)"},
-        repeats=1, finalists=1, selection_repeats=1, name="walk",
+        name="walk",
     )  # fmt: skip
     assert set(study.record.search.space) == {"nes.sigma", "l2_decay"}
     assert (study.name, len(study.trials)) == ("walk", 4)

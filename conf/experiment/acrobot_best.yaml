@@ -1,5 +1,5 @@
 # @package _global_
-# The winner, to three digits, of a search with the other settings here pinned:
+# The winner, to three digits and under evosearch 0.1, of a search with the other settings here pinned:
 #   evosearch -m search=custom experiment=acrobot_best search.trials=10 \
 #     'l2_decay=tag(log,interval(1e-4,0.003))' 'nes.sigma=interval(0.3,0.7)' \
 #     'nes.final_sigma_share=interval(0.05,0.3)'

@@ -1,5 +1,5 @@
 # @package _global_
-# The winner, to three digits, of:
+# The winner, to three digits and under evosearch 0.1, of:
 #   evosearch -m search=wide env=mountain_car_continuous budget.steps=100e6 search.trials=60 \
 #     search.trial_share=0.2 'de.sigma=tag(log,interval(0.05,1))'
 defaults:

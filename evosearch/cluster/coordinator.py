@@ -45,8 +45,8 @@ class Node:
     host: str = field(default_factory=lambda: socket.gethostname())
     has_joined: bool = False
     jobs: list[str] = field(default_factory=list)
-    selection: dict[str, int] | None = None
-    """The sizes of the final selection that it takes part in."""
+    is_selecting: bool = False
+    """Whether it takes part in a final selection, which ends the trials for all."""
 
 
 @dataclass
@@ -80,8 +80,8 @@ class Coordinator(Generic[Record]):
         return [node for node in self.others if node.cores]
 
     @property
-    def selection(self) -> dict[str, int] | None:
-        return next((node.selection for node in (self.me, *self.others) if node.selection), None)
+    def is_selecting(self) -> bool:
+        return any(node.is_selecting for node in (self.me, *self.others))
 
     @property
     def own_share(self) -> float:

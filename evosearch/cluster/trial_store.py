@@ -61,7 +61,6 @@ class TrialStore(SweepRecord):
             params=params,
             distributions=distributions,
             user_attrs={"job": _without_state(trial.job)},
-            system_attrs={"position": trial.position},
         )
         self._reload(self.storage.optuna.create_new_trial(self.study_id, frozen))
 
@@ -84,7 +83,7 @@ class TrialStore(SweepRecord):
         job = JobStatus(**frozen.user_attrs["job"], state=_FROM_OPTUNA[frozen.state])
         job = self._jobs[job.name] = job if job.finished else replace(job, scores=())
         place = slice(frozen.number, frozen.number + 1)
-        self.trials[place] = [replace(Trial.of(job), position=frozen.system_attrs["position"])]
+        self.trials[place] = [Trial.of(job)]
         self._frozen[place] = [frozen]
 
 

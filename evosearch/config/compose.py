@@ -25,7 +25,7 @@ from evosearch.errors import UserError
 from evosearch.settings import secrets
 from evosearch.settings.keys import changed, flatten, leaves, simplified
 from evosearch.settings.run import Settings
-from evosearch.settings.search import SearchSettings
+from evosearch.settings.search import SearchSettings, refuse_retired
 
 
 @dataclass
@@ -79,6 +79,7 @@ class Recipe:
         tree = self._tree({}).get("search")
         if tree is None:
             return None
+        refuse_retired(f"search.{key}" for key in tree)
         search = SearchSettings.parse(tree, prefix="search.")
         search.require_secrets()
         if secrets.has_secret(search.enqueue):

@@ -15,6 +15,7 @@ from evosearch.config.overrides import GROUPS, shown
 from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.settings.keys import flatten, suggestion
+from evosearch.settings.search import refuse_retired
 
 
 def check_value(override: Override, mode: RunMode) -> None:
@@ -62,6 +63,7 @@ def no_equivalent(key: str) -> str:
 def _unknown_key(key: str, tree: Mapping[str, Any]) -> str:
     if key.startswith("hydra.sweeper.") and not key.startswith("hydra.sweeper.params."):
         return no_equivalent(key)
+    refuse_retired([key])
     if key.startswith("search.") and "search" not in tree:
         return f"{key} belongs to a search: add -m search=hybrid."
     flat = flatten({name: section for name, section in tree.items() if name != "hydra"})

@@ -5,8 +5,10 @@ A score that is not finite is left out, and so is a pair that has one.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import mean, stdev
+
+_NOISE_WEIGHT = 4  # in seeds
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,22 @@ def _error(scores: Sequence[float]) -> float:
     return stdev(scores) / math.sqrt(len(scores))
 
 
-def mean_interval(scores: Sequence[float]) -> Interval:
+def mean_interval(scores: Sequence[float], noise: float | None = None) -> Interval:
+    """`noise` is the deviation that other trainings of similar settings have shown.
+
+    A few seeds often hold none of those that get stuck, and then overstate the mean while they
+    understate the spread. So the lower end also counts that deviation, as a moderated t does.
+    """
     scores = _finite(scores)
     if len(scores) < 2:
         return Interval(finite_mean(scores), samples=len(scores))
-    return _around(mean(scores), _error(scores), len(scores) - 1, len(scores))
+    count, freedom = len(scores), len(scores) - 1
+    own = _around(mean(scores), _error(scores), freedom, count)
+    if noise is None:
+        return own
+    pooled = (_NOISE_WEIGHT * noise**2 + freedom * stdev(scores) ** 2) / (_NOISE_WEIGHT + freedom)
+    moderated = _around(own.mean, math.sqrt(pooled / count), _NOISE_WEIGHT + freedom, count)
+    return replace(own, low=min(own.low, moderated.low))
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Interval:

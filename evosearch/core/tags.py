@@ -31,6 +31,8 @@ class Tag:
     COMMAND = "evosearch.command"
     TRIAL = "evosearch.trial"
     PARAMS = "evosearch.params"
+    POSITION = "evosearch.position"
+    SHARE = "evosearch.share"
     REFERENCE = "evosearch.reference"
     SELECTION = "evosearch.selection"
     """How many trials had finished when this selection was made."""

@@ -29,6 +29,7 @@ class EnvInfo:
     behaviour: Behaviour = Behaviour()  # noqa: RUF009 (it is frozen)
 
 
+_STEPS = 100
 _described: dict[tuple[Path, str], EnvInfo] = {}
 
 
@@ -63,7 +64,10 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
 def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
     with naming_old_gym(), closing(Probe(settings)) as probe:
         spaces, limit = probe.spaces(), making.time_limit(probe.env)
-        behaviour = Behaviour() if probe.task else examine(probe)
+        if probe.task:  # It can keep no state, but it can draw from a generator of its own.
+            behaviour = Behaviour(reproducible=probe.play(0, _STEPS) == probe.play(0, _STEPS))
+        else:
+            behaviour = examine(probe)
     if cap := behaviour.cap:
         limit = cap.steps
     if cap and cap.endless:
@@ -76,8 +80,9 @@ def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
     if not behaviour.reproducible:
         _log.warning(
             "%s gave two different episodes for one seed, so its runs will not reproduce exactly. "
-            "Call super().reset(seed=seed), and draw random numbers from self.np_random.",
+            "Draw random numbers from %s.",
             settings.name,
+            "`draws`" if probe.task else "self.np_random, after super().reset(seed=seed)",
         )
     assert limit is not None
     return EnvInfo(*spaces, limit, probe.task, behaviour)

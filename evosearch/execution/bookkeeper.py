@@ -39,8 +39,7 @@ class Bookkeeper:
             # Its process died between storing the result and recording it.
             active.status = replace(status, run_id=earlier.run_id)
             result = artifacts.read_result(earlier.folder())
-            state: State = "complete" if len(result.repeats) == job.settings.repeats else "pruned"
-            self.end(active, state, result, is_stored=earlier.state == state)
+            self.end(active, "complete", result, is_stored=earlier.state == "complete")
             return None
         watch_env(job.planned or job.settings, active.checkpoints)
         run_id = recovery.start_or_resume(
@@ -69,9 +68,11 @@ class Bookkeeper:
         run_id, objective, metrics = str(status.run_id), active.job.objective, {}
         if objective and result:
             metrics = objective.metrics(result.repeats)
-            steps = metrics.get("steps_to_threshold")
             status = replace(
-                status, scores=objective.scores(result.repeats), steps_to_threshold=steps
+                status,
+                scores=objective.scores(result.repeats),
+                steps_to_threshold=metrics.get("steps_to_threshold"),
+                halfway=objective.halfway(result.repeats),
             )
         if not is_stored:
             tags = {Tag.INTERRUPTIONS: status.deaths} if status.deaths else {}
@@ -81,7 +82,7 @@ class Bookkeeper:
 
         def release() -> None:
             # A selection goes by the trials that it began with. A later search recovers this one.
-            is_late = status.role == "trial" and self._coordinator.selection
+            is_late = status.role == "trial" and self._coordinator.is_selecting
             self._coordinator.release(replace(status, state="killed") if is_late else status)
 
         self._coordinator.transaction(release)

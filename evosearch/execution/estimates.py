@@ -4,16 +4,15 @@ import math
 from collections.abc import Hashable
 from statistics import fmean
 
-from evosearch.settings.search import SearchSettings
-
 _REMEMBERED = 60
+_FEWEST_FINAL_REPEATS = 3  # With fewer, the winner's interval would say next to nothing.
 _OVERHEAD_SECONDS = 0.05  # setting up a repeat, and logging it
 _PUBLISHING_SECONDS = 10.0  # the report and the MLflow model
 
 
 class TimeEstimate:
     def __init__(self, cores: int) -> None:
-        self._cores = cores
+        self.cores = cores
         self.nodes = 1
         """How many share the sweep. All the repeats of a job train on one of them."""
         self._measured: dict[Hashable, float] = {}
@@ -33,26 +32,15 @@ class TimeEstimate:
         """For that many repeats, each on a share of the budget, spread over the cores."""
         training = fmean(self._measured.values()) * share if self.known else 0.0
         test = (self.test_seconds or 0.0) if tested else 0.0
-        rounds = max(repeats / self._cores, min(repeats, 1))
+        rounds = max(repeats / self.cores, min(repeats, 1))
         return rounds * (training + test + _OVERHEAD_SECONDS)
 
-    def ending(self, search: SearchSettings) -> float:
-        """All that follows the trials."""
-        race, final = (
-            math.ceil(math.ceil(jobs / self.nodes) * repeats / self._cores) * self._cores
-            for jobs, repeats in (
-                (search.finalists + 1, search.selection_repeats),
-                (2, search.final_repeats),
-            )
-        )
-        return self.seconds(race) + self.seconds(final, tested=True) + _PUBLISHING_SECONDS
+    def ending(self, final_repeats: int) -> float:
+        """All that follows the trials: training and testing winner and baseline, and publishing."""
+        rounds = math.ceil(math.ceil(2 / self.nodes) * final_repeats / self.cores)
+        return self.seconds(rounds * self.cores, tested=True) + _PUBLISHING_SECONDS
 
-    def fitted(self, search: SearchSettings, seconds: float) -> SearchSettings:
-        """Fewer finalists, then fewer seeds for them, until the ending fits or both are at one.
-
-        The winner's own seeds are never cut: its interval rests on them.
-        """
-        for key in ("finalists", "selection_repeats"):
-            while getattr(search, key) > 1 and self.ending(search) > seconds:
-                search = search.model_copy(update={key: getattr(search, key) - 1})
-        return search
+    def final_repeats(self, wanted: int, seconds: float) -> int:
+        """The most, up to `wanted`, with which the ending fits."""
+        fitting = (n for n in range(wanted, _FEWEST_FINAL_REPEATS, -1) if self.ending(n) <= seconds)
+        return next(fitting, _FEWEST_FINAL_REPEATS)

@@ -1,13 +1,13 @@
 """A job: one config to train, a repeat at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.records import JobStatus, State
-from evosearch.results.training import Repeat, Result
+from evosearch.results.training import Result
 from evosearch.settings.run import Settings
 from evosearch.tuning.objectives import Objective
 
@@ -33,8 +33,6 @@ class Job:
     objective: Objective | None = None
     share: float = 1.0
     """Of the full budget, for time estimates."""
-    should_prune: Callable[[Sequence[Repeat]], bool] | None = None
-    """Asked after each repeat but the last. Without it, the repeats run side by side."""
     refusal: str | None = None
     """Why it fails without being tried."""
     planned: Settings | None = None
@@ -49,7 +47,8 @@ class ActiveJob:
     parts: dict[int, Result] = field(default_factory=dict)
     """The result of each repeat that has finished."""
     progress: dict[int, float] = field(default_factory=dict)
-    machine_faults: int = 0
+    setbacks: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """By cause and repeat, since one fault can hit many repeats."""
 
     def result(self) -> Result:
         """What one process would have made of the repeats so far."""
@@ -60,9 +59,6 @@ class ActiveJob:
 
     def verdict(self) -> tuple[State, str | None]:
         """Its state now that another repeat has finished, and the reason for a failure."""
-        result, should_prune = self.result(), self.job.should_prune
-        if not math.isfinite(result.validation_return):
+        if not math.isfinite(self.result().validation_return):
             return "failed", "Its validation return is not a finite number."
-        if len(self.parts) == self.job.settings.repeats:
-            return "complete", None
-        return "pruned" if should_prune and should_prune(result.repeats) else "running", None
+        return "complete" if len(self.parts) == self.job.settings.repeats else "running", None

@@ -40,8 +40,10 @@ class Runner:
 
     @property
     def repeats_left(self) -> float:
-        """Of the jobs under way."""
-        return sum(a.job.settings.repeats - sum(a.progress.values()) for a in self._active)
+        """Of the jobs under way, counted in trainings on the full budget."""
+        return sum(
+            a.job.share * (a.job.settings.repeats - sum(a.progress.values())) for a in self._active
+        )
 
     def run(
         self, jobs: Iterable[Job | None], should_stop: Callable[[], bool], cores_each: int = 1
@@ -82,8 +84,7 @@ class Runner:
         elif (deaths := active.status.deaths) > self._retries:
             self._end(active, "failed", f"It was interrupted {deaths} times.")
         else:
-            at_once = 1 if job.should_prune else job.settings.repeats
-            self._waiting += [(active, index) for index in range(at_once)]
+            self._waiting += [(active, index) for index in range(job.settings.repeats)]
 
     def _submit(self, repeat: _Repeat, cores: int) -> None:
         active, index = repeat
@@ -113,21 +114,24 @@ class Runner:
                 state, reason = active.verdict()
                 if state != "running":
                     self._end(active, state, reason)
-                elif active.job.should_prune:
-                    self._waiting.appendleft((active, index + 1))
-            case Failure(cause="machine"):
-                active.machine_faults += 1
-                if active.machine_faults > _RETRIES_OF_MACHINE_FAULTS:
-                    raise MachineError(
-                        f"{active.status.name} was stopped, through no fault of its settings. The "
-                        f"same command goes on once the cause is gone: {message.reason}"
-                    )
-                self._waiting.appendleft((active, index))
-            case Failure(cause="killed") if active.status.deaths < self._retries:
-                active.status = replace(active.status, deaths=active.status.deaths + 1)
-                self._waiting.appendleft((active, index))
             case Failure():
-                self._end(active, "failed", message.reason)
+                self._retry_or_end(active, index, message)
+
+    def _retry_or_end(self, active: ActiveJob, index: int, failure: Failure) -> None:
+        counts = active.setbacks[failure.cause]
+        most, count = max(counts.values(), default=0), counts[index] + 1
+        counts[index] = count
+        if failure.cause == "killed" and count > most:
+            active.status = replace(active.status, deaths=active.status.deaths + 1)
+        if failure.cause == "machine" and count > _RETRIES_OF_MACHINE_FAULTS:
+            raise MachineError(
+                f"{active.status.name} was stopped, through no fault of its settings. The same "
+                f"command goes on once the cause is gone: {failure.reason}"
+            )
+        if failure.cause == "job" or active.status.deaths > self._retries:
+            self._end(active, "failed", failure.reason)
+        else:
+            self._waiting.appendleft((active, index))
 
     def _end(self, active: ActiveJob, state: State, reason: str | None = None) -> None:
         self._pool.cancel(lambda repeat: repeat[0] is active)

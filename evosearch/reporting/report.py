@@ -115,8 +115,6 @@ def _search_pictures(study: StudyRecord) -> dict[str, str]:
     drawn = {"history": search_figures.history(study)}
     if searched_keys(study):
         drawn["effects"] = search_figures.effects(study)
-    if shares := study.importances():
-        drawn["importances"] = search_figures.importances(shares)
     if study.search.objective == "pareto":
         drawn["pareto"] = search_figures.pareto_front(study)
     return _embed(drawn)

@@ -70,8 +70,8 @@ def span(interval: Interval, sign: str = "") -> str:
     return f"{low} to {high}"
 
 
-def describe_score(scores: list[float]) -> str:
-    interval = mean_interval(scores)
+def describe_score(scores: list[float], noise: float | None = None) -> str:
+    interval = mean_interval(scores, noise)
     if not interval.samples:
         return "unknown (no training seed had a finite one)"
     seeds = _seeds(interval, len(scores))
@@ -111,9 +111,7 @@ def score_meaning(study: StudyRecord) -> str:
         if study.search.objective == "auc"
         else "validation return"
     )
-    return (
-        f"The tuning score is the {measure} on {100 * study.search.trial_share:.3g}% of the budget."
-    )
+    return f"A trial's score is its {measure}."
 
 
 def judge(study: StudyRecord) -> Verdict:
@@ -121,7 +119,8 @@ def judge(study: StudyRecord) -> Verdict:
         return _before_selection(study)
     outcome = FinalTest.read(study.selections[-1])
     winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
-    headline = f"Winner: {winner}, test return {describe_score(outcome.winner.test_returns)}."
+    score = describe_score(outcome.winner.test_returns, outcome.selection.noise)
+    headline = f"Winner: {winner}, test return {score}."
     findings = [_against_defaults(outcome), *caveats(outcome.winner, "the winner's ")]
     if outcome.baseline and not outcome.defaults_won:
         findings += episode_notes(outcome.baseline, "the baseline's ")
@@ -183,7 +182,7 @@ def caveats(result: Result, whose: str = "the run's ") -> list[str]:
 
 def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
     def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[text.Cell]:
-        test = mean_interval(result.test_returns)
+        test = mean_interval(result.test_returns, outcome.selection.noise)
         return [label, tuning, test.mean, span(test), text.short_ref(run.run_id)]
 
     selection = outcome.selection

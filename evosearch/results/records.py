@@ -12,6 +12,7 @@ from evosearch.settings.search import SearchSettings
 
 Role = Literal["run", "grid", "study", "trial", "finalist", "winner", "baseline"]
 State = Literal["running", "complete", "pruned", "failed", "killed"]
+"""Finalists and pruned trials occur only in the studies of evosearch 0.1."""
 FINISHED: tuple[State, ...] = ("complete", "pruned", "failed")
 
 
@@ -29,6 +30,8 @@ class JobStatus:
     scores: Sequence[float] = ()
     """The search's objective, for each repeat that finished."""
     steps_to_threshold: float | None = None
+    halfway: float | None = None
+    """The best validation return in the first half of the steps."""
     reason: str | None = None
     attempts: int = 0
     is_training: bool = False
@@ -77,13 +80,57 @@ class TrialRecord:
     params: dict[str, Any]
     """The searched keys that have an effect in this trial."""
     score: float | None
-    """The objective, over the tuning seeds that the trial finished."""
+    """The objective, as a mean over the trial's trainings. Luck is part of it."""
     reference: str | None
     """`defaults`, `DE alone` or `NES alone`, for a reference trial."""
     run: RunRecord
     steps_to_threshold: float | None = None
     """Only under the Pareto objective, where `score` is the return."""
     on_front: bool = False
+    share: float = 1.0
+    """Of the budget, which the trial trained for."""
+    expected: float | None = None
+    """What the model expected of these settings on the full budget, at the newest selection."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the model made of a study's trials."""
+
+    trials: int
+    """How many had finished. This names the selection, and decides its held-out seeds."""
+    winner: int
+    expected: Sequence[float | None]
+    """For each trial, by its number."""
+    noise: float | None
+    """How much one training's score deviates, among good settings. None if trials were few."""
+    repeats: int
+    """How many held-out seeds the winner and the baseline get."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How the expected score changes with one key, over the values that the trials covered."""
+
+    key: str
+    size: float
+    """The expected score of the best value less that of the worst, times the probability that
+    the key matters at all."""
+    low: float
+    high: float
+    """The ends of the size's 95% interval."""
+    is_clear: bool
+    """Whether noise cannot explain it. Otherwise `best` and `good` mean little."""
+    best: Any
+    good: list[Any]
+    """The options, or the run of `values`, that do about as well as the best."""
+    edge: str | None
+    """`low` or `high`, if the effect is clear and the best value is at that end of the range."""
+    is_choice: bool
+    values: list[Any]
+    means: list[float]
+    margins: list[float]
+    """Half the width of each mean's 95% interval, relative to the other means."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +139,11 @@ class Selection:
 
     trial: TrialRecord
     finalists: tuple[RunRecord, ...]
+    """Only evosearch 0.1 trained any."""
     winner: RunRecord
     baseline: RunRecord
+    noise: float | None = None
+    """As in `Choice`, for the newest selection."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +153,9 @@ class StudyRecord:
     settings: Settings
     search: SearchSettings
     trials: tuple[TrialRecord, ...]
-    """Ranked: complete trials by score, then pruned ones, then the rest."""
+    """Ranked: complete trials by score, then the rest."""
     selections: tuple[Selection, ...]
     """Oldest first. Empty until the first one has finished."""
     provisional: bool
     """True while trials remain that the newest selection has not seen."""
-    importances: Callable[[], dict[str, float]] = field(repr=False, compare=False)
+    effects: Callable[[], list[Effect]] = field(repr=False, compare=False)

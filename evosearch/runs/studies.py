@@ -5,10 +5,10 @@ That copy says who won. Tags, which anyone can edit, only tell of trials that ar
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.results.records import (
     FINISHED,
+    Choice,
+    Effect,
     JobStatus,
     RunRecord,
     Selection,
@@ -23,7 +25,7 @@ from evosearch.results.records import (
     StudyRecord,
     TrialRecord,
 )
-from evosearch.settings.search import SearchSettings
+from evosearch.settings.search import RETIRED, SearchSettings
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import MissingRunError
 from evosearch.tracking.store import Store
@@ -39,6 +41,7 @@ class RecordCopy:
     identity: dict[str, Any]
     state: State
     jobs: Sequence[JobStatus]
+    choice: Choice | None = None
 
     def write(self, store: Store, parent_id: str) -> None:
         content = json.dumps({"format": artifacts.FORMAT, **asdict(self)})
@@ -51,7 +54,8 @@ class RecordCopy:
             return None
         content = json.loads(text)
         artifacts.check_format(content.pop("format"), f"Study {parent_id}")
-        return cls(**content | {"jobs": [JobStatus(**job) for job in content["jobs"]]})
+        jobs, choice = [JobStatus(**job) for job in content["jobs"]], content.get("choice")
+        return cls(**content | {"jobs": jobs, "choice": choice and Choice(**choice)})
 
 
 def find_study(store: Store, name: str, *, mine: bool = False) -> RunRecord | None:
@@ -87,11 +91,16 @@ def study_of(store: Store, parent: RunRecord) -> StudyRecord:
     folder = parent.folder()
     if not (folder / STUDY_FILE).exists():
         raise UserError(f"Study '{parent.study}' has no winner yet. Run its command again.")
-    search = SearchSettings.model_validate_json((folder / STUDY_FILE).read_bytes())
+    stored = json.loads((folder / STUDY_FILE).read_bytes())
+    search = SearchSettings.parse({key: stored[key] for key in stored.keys() - RETIRED})
     copy = RecordCopy.read(store, parent.run_id)
-    jobs = read_jobs(store, parent, copy)
-    trials = _trial_records([(job, run) for job, run in jobs if job.role == "trial"])
-    selections = tuple(_selections([run for _, run in jobs], trials))
+    jobs, choice = read_jobs(store, parent, copy), copy.choice if copy else None
+    runs = {int(job.tags[Tag.TRIAL]): run for job, run in jobs if job.role == "trial"}
+    tried = [Trial.of(job) for job, _ in jobs if job.role == "trial"]
+    if search.trial_share != "auto":
+        tried = [replace(trial, share=search.trial_share) for trial in tried]
+    trials = _trial_records(tried, runs, choice.expected if choice else ())
+    selections = tuple(_selections([run for _, run in jobs], trials, choice))
     seen = int(selections[-1].winner.tags[Tag.SELECTION]) if selections else -1
     return StudyRecord(
         name=str(parent.study),
@@ -101,7 +110,7 @@ def study_of(store: Store, parent: RunRecord) -> StudyRecord:
         trials=trials,
         selections=selections,
         provisional=sum(trial.state != "killed" for trial in trials) > seen,
-        importances=partial(_importances, search, trials),
+        effects=cache(partial(_effects, search, tried)),
     )
 
 
@@ -159,19 +168,19 @@ def run_of(
 
 def _tagged_job(run: RunRecord) -> JobStatus:
     """The mean stands in for the scores seed by seed. Raises an error if the tags make no sense."""
-    keys = Tag.TRIAL, Tag.PARAMS, Tag.REFERENCE, Tag.SELECTION
+    keys = Tag.TRIAL, Tag.PARAMS, Tag.REFERENCE, Tag.SHARE, Tag.POSITION, Tag.SELECTION
     tags = {key: run.tags[key] for key in keys if key in run.tags}
     scores = [run.metrics["objective"]] if "objective" in run.metrics else []
-    outcome = run.state, run.run_id, scores, run.metrics.get("steps_to_threshold"), run.reason
-    job = JobStatus(run.tags[Tag.JOB], run.role, tags, *outcome, attempts=1)
+    outcome = run.state, run.run_id, scores, run.metrics.get("steps_to_threshold")
+    job = JobStatus(run.tags[Tag.JOB], run.role, tags, *outcome, reason=run.reason, attempts=1)
     if job.role == "trial":
         return replace(job, name=Trial.of(job).job.name)
     return replace(job, tags={key: str(int(tags[key])) for key in (Tag.TRIAL, Tag.SELECTION)})
 
 
-def _trial_records(jobs: Sequence[tuple[JobStatus, RunRecord]]) -> tuple[TrialRecord, ...]:
-    trials = [Trial.of(job) for job, _ in jobs]
-    runs = {trial.number: run for trial, (_, run) in zip(trials, jobs, strict=True)}
+def _trial_records(
+    trials: Sequence[Trial], runs: Mapping[int, RunRecord], expected: Sequence[float | None]
+) -> tuple[TrialRecord, ...]:
     front = {trial.number for trial in pareto_front(trials)}
     return tuple(
         TrialRecord(
@@ -183,12 +192,16 @@ def _trial_records(jobs: Sequence[tuple[JobStatus, RunRecord]]) -> tuple[TrialRe
             run=runs[trial.number],
             steps_to_threshold=trial.steps_to_threshold,
             on_front=trial.number in front,
+            share=trial.share,
+            expected=expected[trial.number] if trial.number < len(expected) else None,
         )
         for trial in ranked(trials)
     )
 
 
-def _selections(runs: Sequence[RunRecord], trials: Sequence[TrialRecord]) -> Iterator[Selection]:
+def _selections(
+    runs: Sequence[RunRecord], trials: Sequence[TrialRecord], choice: Choice | None
+) -> Iterator[Selection]:
     by_number = {trial.number: trial for trial in trials}
     winners = [run for run in runs if run.role == "winner" and run.state == "complete"]
     for winner in sorted(winners, key=lambda run: int(run.tags[Tag.SELECTION])):
@@ -198,10 +211,13 @@ def _selections(runs: Sequence[RunRecord], trials: Sequence[TrialRecord]) -> Ite
         baseline = winner if number == DEFAULTS else next(baselines, None)
         if baseline and number in by_number:
             finalists = tuple(run for run in peers if run.role == "finalist")
-            yield Selection(by_number[number], finalists, winner, baseline)
+            is_newest = choice and str(choice.trials) == winner.tags[Tag.SELECTION]
+            noise = choice.noise if choice and is_newest else None
+            yield Selection(by_number[number], finalists, winner, baseline, noise)
 
 
-def _importances(search: SearchSettings, trials: Sequence[TrialRecord]) -> dict[str, float]:
-    from evosearch.tuning.importance import importances  # Optuna is slow to import
+def _effects(search: SearchSettings, trials: Sequence[Trial]) -> list[Effect]:
+    from evosearch.tuning.effects import effects  # Optuna and scikit-learn are slow to import.
+    from evosearch.tuning.space import read_space
 
-    return importances(search, trials)
+    return effects(read_space(search.space), trials)

@@ -80,7 +80,7 @@ class Sweep(ABC, Generic[Record]):
 def retry_failures(record: SweepRecord) -> None:
     """For a new command. A failure that has steered the search stays."""
     for job in record.jobs():
-        if job.state == "failed" and job.role not in ("trial", "finalist"):
+        if job.state == "failed" and job.role != "trial":
             record.put(replace(job, state="killed", deaths=0))
 
 

@@ -1,28 +1,28 @@
 """A search's trials, selection and publishing in turn, against the clock."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from evosearch.cluster.trial_store import TrialStore
+from evosearch.core import seeds
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.execution.job import Job
 from evosearch.execution.runner import Runner
 from evosearch.reporting import text
-from evosearch.results.records import JobStatus
+from evosearch.results.records import Choice, JobStatus, Role
 from evosearch.runs.studies import study_of
 from evosearch.sweeps.context import SweepContext
 from evosearch.sweeps.plan import Plan
 from evosearch.sweeps.publish import publish, publish_record
 from evosearch.sweeps.trial_queue import TrialQueue
-from evosearch.tuning.selection import Retraining, select
-from evosearch.tuning.trials import best_score, finished_count
+from evosearch.tuning.selection import choose
+from evosearch.tuning.trials import DEFAULTS, best_score, finished_count
 
-_SAFETY = 1.15  # finalists are better than the average trial, and their episodes often longer
-_SELECTION_SIZES = {"finalists", "selection_repeats"}
+_SAFETY = 1.1
 _PARENT_METRICS = ("validation/return", "test/return", "test/saved_return")
 
 
@@ -34,8 +34,8 @@ def note_trials_left(count: int, context: SweepContext[TrialStore]) -> None:
 
 
 class SearchDriver:
-    """Every node goes through these stages. The first to reach the selection sets its sizes, and
-    thereby ends the trials for all."""
+    """Every node goes through these stages. The first to reach the selection chooses the winner,
+    and thereby ends the trials for all."""
 
     def __init__(
         self, plan: Plan, context: SweepContext[TrialStore], elapsed: Callable[[], float]
@@ -53,15 +53,15 @@ class SearchDriver:
         with closing(self._runner):
             is_leading = None
             while is_leading is None:
-                self._runner.run(self._queue.jobs(self._has_time), self._should_end_trials)
-                was_called = self._coordinator.selection is not None
+                self._runner.run(self._queue.jobs(self._affordable), self._should_end_trials)
+                was_called = self._coordinator.is_selecting
                 is_leading = self._coordinator.transaction(partial(self._enter, was_called))
             self._context.show()
             unstarted = self._queue.unstarted
-            wants_more = not is_leading and unstarted > 0 and self._has_time()
+            wants_more = not is_leading and unstarted > 0 and self._affordable() >= 1
             if unstarted and not wants_more:
                 note_trials_left(unstarted, self._context)
-            self._select()
+            self._test(Choice(**self._record.attrs["choice"]))
         self._context.display.update(stage="writing the report", seconds_left=0)
         self._context.wait_until(self._try_to_publish)
         return wants_more
@@ -71,14 +71,19 @@ class SearchDriver:
 
         None means that the node which began one has gone, so that the trials go on.
         """
-        trials, theirs = self._record.trials, self._coordinator.selection
+        trials, has_begun = self._record.trials, self._coordinator.is_selecting
         if best_score(trials) is None:
             raise UserError(f"No trial of {self._plan.name} is complete. {trials[-1].reason}")
-        if was_called and theirs is None:
+        if was_called and not has_begun:
             return None
-        ours = self._estimate.fitted(self._search, self._time_left)
-        self._coordinator.update(selection=theirs or ours.model_dump(include=_SELECTION_SIZES))
-        return theirs is None
+        # One node decides for all: another CPU could round a near tie the other way, and a later
+        # command could have time for other seeds than the baseline was tested on.
+        if self._record.attrs.get("choice", {}).get("trials") != finished_count(trials):
+            seconds = max(self._time_left, self._ending_seconds)
+            repeats = self._estimate.final_repeats(self._search.final_repeats, seconds)
+            self._record.set("choice", asdict(choose(self._plan.scheduler.space, trials, repeats)))
+        self._coordinator.update(is_selecting=True)
+        return not has_begun
 
     @property
     def _time_left(self) -> float:
@@ -86,75 +91,73 @@ class SearchDriver:
 
     @property
     def _ending_seconds(self) -> float:
-        """Under a tight limit the trials keep half of the time, and there are fewer finalists."""
-        return self._estimate.ending(self._estimate.fitted(self._search, self._timeout / 2))
+        """Under a tight limit the trials keep half of the time, and the test has fewer seeds."""
+        estimate = self._estimate
+        return estimate.ending(
+            estimate.final_repeats(self._search.final_repeats, self._timeout / 2)
+        )
 
-    def _trial_seconds(self, more_trials: float) -> float:
-        repeats = self._runner.repeats_left + more_trials * self._plan.settings.repeats
-        return self._estimate.seconds(repeats, self._search.trial_share)
+    @property
+    def _seconds_for_trials(self) -> float:
+        return self._time_left - _SAFETY * self._ending_seconds
 
-    def _has_time(self, for_another_trial: bool = True) -> bool:
-        """Always, until one trial is complete: there must be a winner."""
-        trial = self._trial_seconds(1) if for_another_trial else 0
-        needed = _SAFETY * self._ending_seconds + trial
-        return best_score(self._record.trials) is None or needed < self._time_left
+    def _affordable(self) -> float:
+        """How many more trials on the full budget fit, after those under way."""
+        if not self._estimate.known:
+            return math.inf
+        cores, repeats = self._estimate.cores, self._plan.settings.repeats
+        rounds = self._seconds_for_trials / self._estimate.seconds(cores)
+        # Many cores make room for many trials, but for none that is longer than the time left.
+        room = (rounds * cores - self._runner.repeats_left) / repeats
+        return room if rounds >= 1 else min(room, rounds)
 
     def _should_end_trials(self) -> bool:
         self._context.keep_up()
         self._estimate.nodes, left = 1 + len(self._coordinator.working), None
         if self._estimate.known:
-            scored = [len(trial.scores) for trial in self._record.trials if trial.scores]
-            unpruned = sum(scored) / len(scored) / self._plan.settings.repeats if scored else 1
             own_trials = self._queue.unstarted * self._coordinator.own_share
-            left = self._trial_seconds(own_trials * unpruned) + self._ending_seconds
+            repeats = self._runner.repeats_left + own_trials * self._plan.settings.repeats
+            left = self._estimate.seconds(repeats) + self._ending_seconds
             left = min(left, max(self._time_left, self._ending_seconds))
         self._context.display.update(stage="trials", seconds_left=left)
-        return bool(self._coordinator.selection) or not self._has_time(for_another_trial=False)
+        is_late = self._time_left < self._ending_seconds
+        has_result = best_score(self._record.trials) is not None
+        return self._coordinator.is_selecting or (is_late and has_result)
 
-    def _select(self) -> None:
-        trials, note = self._record.trials, self._context.display.note
-        seen = finished_count(trials)
-        if self._record.attrs.get("selected") == seen:
+    def _test(self, choice: Choice) -> None:
+        """Trains the winner and the defaults on the same held-out seeds, and tests them."""
+        if self._record.attrs.get("selected") == choice.trials:
             return
-        search = self._search.model_copy(update=self._coordinator.selection)
-        if search != self._search:
-            note(
-                f"search.timeout has room for {text.plural(search.finalists, 'finalist')} "
-                f"on {text.plural(search.selection_repeats, 'seed')}."
+        repeats, display = choice.repeats, self._context.display
+        if repeats < self._search.final_repeats:
+            display.note(f"search.timeout has room to test the winner on {repeats} seeds.")
+        if (late := self._estimate.ending(repeats) - self._time_left) > 0.05 * self._timeout:
+            display.note(
+                f"Testing the winner may pass search.timeout by {text.duration(late)}. "
+                "A smaller budget would shorten it."
             )
-        if (late := self._estimate.ending(search) - self._time_left) > 0:
-            note(
-                f"Selecting and testing a winner may pass search.timeout by {text.duration(late)}. "
-                "A smaller budget would shorten them."
-            )
-        select(trials, search, self._plan.settings.seed, partial(self._train, seen))
-        self._coordinator.transaction(partial(self._record.set, "selected", seen))
-
-    def _train(self, seen: int, retrainings: Sequence[Retraining]) -> list[Sequence[float]]:
-        plan, estimate, jobs = self._plan, self._estimate, []
-        for r in retrainings:
-            name = f"{r.role}: trial {r.trial.number} of {seen}, {text.plural(r.repeats, 'seed')}"
-            tags = {Tag.TRIAL: str(r.trial.number), Tag.SELECTION: str(seen)}
-            settings = plan.recipe.settings(r.trial.params | {"seed": r.seed, "repeats": r.repeats})
-            jobs.append(
-                Job(
-                    JobStatus(name, r.role, tags),
-                    settings,
-                    plan.start,
-                    plan.objective,
-                    planned=plan.settings,
-                )
-            )
-        is_race = retrainings[0].role == "finalist"
+        jobs = [self._final_job("winner", choice.winner, choice)]
+        if choice.winner != DEFAULTS:
+            jobs.append(self._final_job("baseline", DEFAULTS, choice))
 
         def watch(repeats_left: float) -> None:
-            left = estimate.seconds(repeats_left, tested=not is_race)
-            left += estimate.seconds(2 * self._search.final_repeats, tested=True) if is_race else 0
-            stage = "retraining the finalists" if is_race else "testing the winner"
-            self._context.display.update(stage=stage, seconds_left=left if estimate.known else None)
+            left = self._estimate.seconds(repeats_left, tested=True)
+            display.update(stage="testing the winner", seconds_left=left)
 
         self._context.run_all(self._runner, jobs, watch)
-        return [(self._record.job(job.status.name) or job.status).scores for job in jobs]
+        if (winner := self._record.job(jobs[0].status.name)) and winner.state == "failed":
+            raise UserError(
+                f"The winner, trial {choice.winner}, failed on its held-out seeds. {winner.reason}"
+            )
+        self._coordinator.transaction(partial(self._record.set, "selected", choice.trials))
+
+    def _final_job(self, role: Role, number: int, choice: Choice) -> Job:
+        plan, params, repeats = self._plan, self._record.trials[number].params, choice.repeats
+        name = f"{role}: trial {number} of {choice.trials}, {text.plural(repeats, 'seed')}"
+        status = JobStatus(name, role, {Tag.TRIAL: str(number), Tag.SELECTION: str(choice.trials)})
+        held_out = seeds.derive(plan.settings.seed, "final", choice.trials)
+        settings = plan.recipe.settings(params | {"seed": held_out, "repeats": repeats})
+        return Job(status, settings, plan.start, plan.objective, planned=plan.settings)
 
     def _try_to_publish(self) -> bool:
         """Gives whether the study is complete. The node that takes this job does it for all."""
@@ -165,7 +168,7 @@ class SearchDriver:
             return record.state != "complete" and coordinator.take(job)
 
         def complete() -> None:
-            record.set("state", ["complete", None])
+            context.set_state("complete")  # again, as a command that joined has reopened it
             coordinator.release_all()
 
         if coordinator.is_available(job.name) and coordinator.transaction(take):

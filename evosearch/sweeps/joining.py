@@ -101,7 +101,7 @@ class Participant(Generic[Record]):
             if record.is_superseded or sweep.must_start_over(store, record):
                 record.set("superseded", True)
                 return None
-            if record.state == "complete" and coordinator.selection:
+            if record.state == "complete" and coordinator.is_selecting:
                 # Wait until every node has left the old selection, or this one would join it.
                 return ""
             if reason := sweep.begin(store, coordinator):

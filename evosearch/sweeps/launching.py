@@ -76,7 +76,7 @@ class _Follower(Generic[Record]):
     def _has_ended(self, batch: Batch, context: SweepContext[Record]) -> bool:
         coordinator = context.coordinator
         if coordinator.working:
-            doing = "selecting" if coordinator.selection else "at work"
+            doing = "selecting" if coordinator.is_selecting else "at work"
             context.display.update(stage=f"{plural(len(coordinator.working), 'job')} {doing}")
             return False
         is_over = batch.is_over(coordinator.me.lease)

@@ -1,5 +1,6 @@
 """Everything about a search that is known before it starts. All refusals happen here."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,13 +10,14 @@ from typing import Any
 from evosearch.config.compose import Recipe
 from evosearch.config.overrides import GROUPS, parse
 from evosearch.core import seeds
+from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance.identity import digest, env_identity, identity_of
 from evosearch.provenance.versions import source_digest
 from evosearch.rollout.backend import BACKENDS
 from evosearch.runs import refs
-from evosearch.runs.studies import study_of
+from evosearch.runs.studies import find_study, study_of
 from evosearch.runs.warm_start import pin_start
 from evosearch.settings.keys import flatten, plain
 from evosearch.settings.run import Settings
@@ -37,6 +39,7 @@ _UNSEARCHABLE = {
     **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
 }
 _WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage", "lease")
+_INHERITED = 3
 _WAVES, _START_UP_TRIALS = 4, 10
 _REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
 
@@ -69,24 +72,23 @@ class Plan:
         """How many should share each launch: enough for every stage. 0 without a GPU."""
         if not BACKENDS[self.identity["backend"]].batches_trainings:
             return 0
-        search = self.search
-        race, final = (search.finalists + 1) * search.selection_repeats, 2 * search.final_repeats
-        wanted = max(self.trials_at_once * self.settings.repeats, race, final)
+        wanted = max(self.trials_at_once * self.settings.repeats, 2 * self.search.final_repeats)
         extremes = [{}, *({d.key: value} for d in self.scheduler.space for value in d.extremes)]
         return min(
             wanted,
             *(experiment.Experiment(self.recipe.settings(e)).most_together for e in extremes),
         )
 
-    def trial_settings(self, params: Params) -> Settings:
+    def trial_settings(self, trial: Trial) -> Settings:
         """Plain settings: a trial reproduces with no knowledge of its study."""
-        settings = self.recipe.settings(params)
+        settings = self.recipe.settings(trial.params)
         budget = {
-            f"budget.{unit}": max(1, round(amount * self.search.trial_share))
+            f"budget.{unit}": max(1, round(amount * trial.share))
             for unit, amount in settings.budget
             if amount is not None
         }
-        return settings.replace({**budget, "seed": seeds.derive(settings.seed, "tuning")})
+        seed = seeds.derive(settings.seed, "trial", trial.number)
+        return settings.replace({**budget, "seed": seed})
 
 
 def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
@@ -125,6 +127,14 @@ def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
 
 def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     """The searched and the given keys that have an effect, each with the value that it gets."""
+    defaults = {
+        dimension.key: option
+        for dimension in space
+        if dimension.key in GROUPS and dimension.key not in params
+        for option in dimension.options
+        if recipe.settings({dimension.key: option}) == recipe.settings()
+    }
+    params = defaults | params
     options = {key: value for key, value in params.items() if key in GROUPS}
     # A linear policy, say, has no `policy.hidden`.
     gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
@@ -187,7 +197,7 @@ def _check_pareto(settings: Settings, search: SearchSettings) -> None:
     if settings.env.threshold is None:
         raise UserError("search.objective=pareto counts steps to a threshold: set env.threshold.")
     if search.sampler == "cmaes":
-        raise UserError("search.sampler=cmaes has one objective. Use tpe or gp for pareto.")
+        raise UserError("search.sampler=cmaes has one objective. Use another for pareto.")
 
 
 def _references(settings: Settings, pins: set[str]) -> Iterator[Trial]:
@@ -210,14 +220,18 @@ def _inherited(store: Store, search: SearchSettings, pins: set[str]) -> Iterator
     """The other study's winner and its best trials."""
     if search.from_study is None:
         return
-    if (parent := refs.lookup(store, search.from_study)).role != "study":
+    # A search that began from it must still resume once it has been deleted.
+    name = search.from_study
+    deleted = [] if find_study(store, name) else store.find(params={Tag.STUDY: name}, deleted=True)
+    if (parent := deleted[-1] if deleted else refs.lookup(store, name)).role != "study":
         raise UserError(f"search.from takes a study, and {search.from_study} is a {parent.role}.")
     study = study_of(store, parent)
     complete = [trial for trial in study.trials if trial.state == "complete"]
     if not complete:
         raise UserError(f"search.from: study '{study.name}' has no complete trial yet.")
+    complete.sort(key=lambda trial: math.inf if trial.expected is None else -trial.expected)
     winners = [selection.trial for selection in study.selections[-1:]]
-    for trial in (*winners, *complete[: search.finalists]):
+    for trial in (*winners, *complete[:_INHERITED]):
         yield _queued(_without(trial.params, pins))
 
 

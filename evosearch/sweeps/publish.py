@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from evosearch.cluster.trial_store import TrialStore
 from evosearch.config.files import experiment_yaml
 from evosearch.core.secrets import redact
-from evosearch.results.records import State, StudyRecord
+from evosearch.results.records import Choice, State, StudyRecord
 from evosearch.runs.studies import STUDY_FILE, RecordCopy
 from evosearch.sweeps.plan import Plan
 from evosearch.tracking import artifacts
@@ -30,7 +30,10 @@ def publish_inputs(store: Store, record: TrialStore, plan: Plan) -> None:
 
 
 def publish_record(store: Store, record: TrialStore, state: State) -> None:
-    copy = RecordCopy(record.attrs["id"], record.user_attrs["identity"], state, record.jobs())
+    identity, choice = record.user_attrs["identity"], record.attrs.get("choice")
+    copy = RecordCopy(
+        record.attrs["id"], identity, state, record.jobs(), choice and Choice(**choice)
+    )
     copy.write(store, record.parent_id)
 
 

@@ -4,7 +4,7 @@ import json
 import shlex
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from evosearch.cluster.launchers import SHARED_STORE
@@ -15,7 +15,6 @@ from evosearch.provenance.identity import digest
 from evosearch.results.records import JobStatus, RunRecord, State
 from evosearch.runs.studies import RecordCopy, find_study, read_jobs, study_of
 from evosearch.sweeps.plan import Plan
-from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 from evosearch.tuning.trials import Trial
 
@@ -70,8 +69,12 @@ def study_to_adopt(plan: Plan, store: Store) -> RunRecord | None:
         return None
     if copy:
         require_same_identity(plan, copy.identity)
-    elif parent.tags.get(Tag.IDENTITY) != digest(plan.identity):
-        raise UserError(f"Study '{plan.name}' has other settings. Choose another search.name.")
+    elif jobs:
+        raise UserError(
+            f"Study '{plan.name}' was made by an earlier design of the search, and cannot be "
+            f"extended. Choose another search.name, and add search.from={shlex.quote(plan.name)} "
+            "to try its best settings first."
+        )
     return parent
 
 
@@ -100,24 +103,27 @@ def retry_purged_tests(store: Store, record: TrialStore) -> bool:
         if job.run_id and not store.with_prefix(job.run_id, deleted=True)
     ]
     for job in purged:
+        record.set("state", ["killed", None])
         record.set("selected", None)
         record.put(replace(job, state="killed", run_id=None))
     return bool(purged)
 
 
 def _adopt_jobs(plan: Plan, store: Store, record: TrialStore, parent: RunRecord) -> None:
-    jobs = read_jobs(store, parent, RecordCopy.read(store, parent.run_id))
-    for job, run in sorted(jobs, key=lambda pair: int(pair[0].tags[Tag.TRIAL])):
+    copy = RecordCopy.read(store, parent.run_id)
+    jobs = read_jobs(store, parent, copy)
+    for job, _ in sorted(jobs, key=lambda pair: int(pair[0].tags[Tag.TRIAL])):
         if job.role == "trial":
             trial, space = Trial.of(job), plan.scheduler.space
             while len(record.trials) < trial.number:
                 record.add(gap := Trial(len(record.trials), {}), space)
                 record.put(replace(gap.job, state="failed", reason="Its run was lost."))
             record.add(trial, space)
-        if 0 < len(job.scores) < run.metrics.get("repeats", 0):  # Its tags give only the mean.
-            repeats = artifacts.read_result(run.folder()).repeats
-            job = replace(job, scores=plan.objective.scores(repeats))
-        record.put(job if job.finished else replace(job, state="killed", is_training=False))
+        # Of a trial that only its tags tell of, the stored result is read when it is next taken.
+        is_whole = job.state == "failed" or (job.finished and copy and job in copy.jobs)
+        record.put(job if is_whole else replace(job, state="killed", is_training=False))
+    if copy and copy.choice:
+        record.set("choice", asdict(copy.choice))
     if jobs and (selections := study_of(store, parent).selections):
         record.set("selected", int(selections[-1].winner.tags[Tag.SELECTION]))
 

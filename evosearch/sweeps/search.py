@@ -116,23 +116,24 @@ class Search(Sweep[TrialStore]):
 
     def announce(self, context: SweepContext[TrialStore], workers: str) -> None:
         plan, search, note = self._plan, self._plan.search, context.display.note
-        budget = plan.trial_settings({}).budget
+        budget = plan.settings.budget
         size = (
             text.plural(budget.generations, "generation")
             if budget.generations
             else f"{text.count(budget.steps)} steps"
         )
+        if search.trial_share != "auto":
+            size = f"{100 * search.trial_share:.3g}% of {size}"
         note(
-            f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size} on "
-            f"{text.plural(plan.settings.repeats, 'seed')}, chosen by {search.sampler}, with "
+            f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size}, each on "
+            f"{text.plural(plan.settings.repeats, 'fresh seed')}, chosen by {search.sampler}, with "
             f"{workers} on the {plan.identity['backend']} back end."
         )
         for key, sweep in search.space.items():
             note(f"  {key}={sweep}")
         note(
-            f"Then, on the full budget: the best {search.finalists} and the defaults on "
-            f"{text.plural(search.selection_repeats, 'fresh seed')}; winner and baseline on "
-            f"{search.final_repeats} more, tested in Gymnasium."
+            f"Then the winner and the defaults train on {search.final_repeats} held-out seeds, "
+            "and are tested in Gymnasium."
         )
         if done := finished_count(context.record.trials):
             note(f"Going on from {text.plural(done, 'finished trial')}.")

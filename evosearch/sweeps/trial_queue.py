@@ -1,16 +1,17 @@
 """Turns the scheduler's decisions into jobs that this node holds."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.trial_store import TrialStore
 from evosearch.errors import UserError
 from evosearch.execution.job import Job
-from evosearch.results.training import Repeat
 from evosearch.sweeps.plan import Plan
-from evosearch.tuning.scheduler import is_clearly_behind, stop_if_all_fail_alike
-from evosearch.tuning.trials import Trial
+from evosearch.tuning.scheduler import stop_if_all_fail_alike
+from evosearch.tuning.trials import Trial, best_score
 
 
 class TrialQueue:
@@ -22,29 +23,34 @@ class TrialQueue:
         """Trials still to be started or resumed."""
         return len(self._interrupted()) + self._uncreated
 
-    def jobs(self, has_time: Callable[[], bool]) -> Iterator[Job | None]:
-        """Each is chosen when asked for. None stands for none now, while others are training."""
-        may_create = True
+    def jobs(self, affordable: Callable[[], float] = lambda: math.inf) -> Iterator[Job | None]:
+        """Each is chosen when asked for. None stands for none now, while others are training.
+
+        `affordable` gives how many more trials on the full budget there is time for.
+        """
         while True:
             trials = self._record.trials
             stop_if_all_fail_alike(trials)
-            may_create = may_create and has_time()
-            if (may_create and self._uncreated) or self._interrupted():
-                yield self._coordinator.transaction(partial(self.take, may_create))
+            room = affordable()
+            # Whatever the time, there must be one complete trial to win.
+            fits = room >= self._plan.scheduler.share(trials, room) or best_score(trials) is None
+            if (fits and self._uncreated) or self._interrupted():
+                yield self._coordinator.transaction(partial(self.take, fits, room))
             elif not all(trial.finished for trial in trials) or self._others_want_more():
                 yield None
             else:
                 return
 
-    def take(self, may_create: bool) -> Job | None:
+    def take(self, may_create: bool, affordable: float = math.inf) -> Job | None:
         """In a transaction: an interrupted trial, or else the scheduler's next."""
         scheduler = self._plan.scheduler
-        if self._coordinator.selection:
+        if self._coordinator.is_selecting:
             return None
         if interrupted := self._interrupted():
             trial = interrupted[0]
         elif may_create and self._uncreated:
-            self._record.add(trial := scheduler.next_trial(self._record.trials), scheduler.space)
+            trial = scheduler.next_trial(self._record.trials, affordable)
+            self._record.add(trial, scheduler.space)
         else:
             return None
         self._coordinator.take(trial.job)
@@ -65,23 +71,9 @@ class TrialQueue:
     def _job(self, trial: Trial) -> Job:
         plan = self._plan
         try:
-            settings, refusal = plan.trial_settings(trial.params), None
+            settings, refusal = plan.trial_settings(trial), None
         except UserError as error:
-            settings, refusal = plan.trial_settings({}), str(error)
-        # On a GPU a trial's repeats run side by side, which costs less than waiting for each.
-        may_prune = plan.scheduler.may_prune(trial) and not plan.repeats_on_gpu
-        should_prune = self._is_behind if may_prune else None
-        share = plan.search.trial_share
+            settings, refusal = plan.trial_settings(replace(trial, params={})), str(error)
         return Job(
-            trial.job,
-            settings,
-            plan.start,
-            plan.objective,
-            share,
-            should_prune,
-            refusal,
-            plan.settings,
+            trial.job, settings, plan.start, plan.objective, trial.share, refusal, plan.settings
         )
-
-    def _is_behind(self, repeats: Sequence[Repeat]) -> bool:
-        return is_clearly_behind(self._plan.objective.scores(repeats), self._record.trials)

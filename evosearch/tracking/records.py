@@ -29,6 +29,7 @@ _FORMS = {key: "|".join(values) for key, values in CHOICES.items()} | {
     Tag.PARENT: "[0-9a-f]{32}",
     Tag.REPRODUCIBLE: "true|false",
     Tag.SELECTION: r"\d{1,9}",
+    Tag.SHARE: r"0\.\d*[1-9]|\d(\.\d+)?e-\d\d",
     Tag.TRIAL: r"\d{1,9}",
     Tag.WEIGHTS_SHA256: "[0-9a-f]{64}",
 }

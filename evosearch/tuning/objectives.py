@@ -29,6 +29,11 @@ class Objective:
             for r in repeats
         )
 
+    def halfway(self, repeats: Sequence[Repeat]) -> float | None:
+        """The best validation return in the first half of the steps, if any was measured."""
+        early = [[value for steps, value in _curve(r) if 2 * steps <= r.steps] for r in repeats]
+        return fmean(map(max, early)) if all(early) else None
+
     def metrics(self, repeats: Sequence[Repeat]) -> dict[str, float]:
         metrics = {"objective": fmean(self.scores(repeats))}
         steps = self.steps_to_threshold(repeats)

@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 from evosearch.core import seeds
 from evosearch.errors import UserError
 from evosearch.settings.search import SearchSettings
+from evosearch.tuning.noise_aware import SHARE, NoiseAwareSampler
 from evosearch.tuning.optuna_terms import directions, quiet_optuna
 from evosearch.tuning.space import Space
 from evosearch.tuning.trials import Params, Trial, ranked
@@ -34,6 +35,8 @@ def propose(space: Space, search: SearchSettings, trials: Sequence[Trial], seed:
         position = _cma_position(len(space.dimensions), trials, seed32)
         params = {d.key: d.at(x) for d, x in zip(space, position, strict=False)}
         return Trial(number, params, position=position)
+    if search.sampler == "noise_aware":  # It begins with pairs of trials that mirror each other.
+        seed32 = seeds.derive(seed, "sampler", number // 2)
     return Trial(number, _from_model(space, search, trials, seed32))
 
 
@@ -58,9 +61,13 @@ def _from_model(space: Space, search: SearchSettings, trials: Sequence[Trial], s
     with quiet_optuna(), warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         sampler: optuna.samplers.BaseSampler
-        if search.sampler == "gp":
+        if search.sampler == "noise_aware":
+            start = space.nearest(trials[0].params) if trials else None
+            sampler = NoiseAwareSampler(start=start, seed=seed)
+        elif search.sampler == "gp":
             sampler = optuna.samplers.GPSampler(seed=seed)
-        else:  # groups let TPE model keys that only some trials have
+        else:  # Groups let TPE model keys that only some trials have.
+            assert search.sampler == "tpe"
             sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
         study = optuna.create_study(sampler=sampler, directions=directions(search.objective))
         study.add_trials(_evidence(space, trials, fill=search.sampler == "gp"))
@@ -69,23 +76,26 @@ def _from_model(space: Space, search: SearchSettings, trials: Sequence[Trial], s
 
 
 def _evidence(space: Space, trials: Sequence[Trial], *, fill: bool) -> Iterator[FrozenTrial]:
-    """A pruned trial counts with the score it had, and a failed one as the worst of all.
+    """A failed trial counts as the worst of all.
 
-    A GP needs every key in every trial: `fill` gives those without effect their middle value.
+    Optuna's GP needs every key in every trial, so `fill` gives those without effect a value.
     """
     recent = {t.number: t for t in (*ranked(trials)[:_BEST], *trials[-_NEWEST:])}
     worst = min((t for t in recent.values() if t.scores), key=lambda t: t.score, default=None)
     middle = {d.key: d.at(0.5) for d in space} if fill else {}
     for _, trial in sorted(recent.items()):
-        given = middle | trial.params
-        params, distributions = space.for_optuna(given)
-        if params.keys() != given.keys() or worst is None:
-            continue  # a literal config from outside the space
+        params, source = space.nearest(middle | trial.params), trial if trial.scores else worst
+        state, values = TrialState.RUNNING, None
+        if not (params and trial.params.keys() <= space.dimensions.keys()):
+            state = TrialState.FAIL  # It was lost, or enqueued with other keys.
+        elif trial.finished and source:
+            state, values = TrialState.COMPLETE, source.values
         yield optuna.trial.create_trial(
-            state=TrialState.COMPLETE if trial.finished else TrialState.RUNNING,
+            state=state,
             params=params,
-            distributions=distributions,
-            values=(trial if trial.scores else worst).values if trial.finished else None,
+            distributions={key: space.dimensions[key].distribution for key in params},
+            values=values,
+            user_attrs={SHARE: trial.share},
         )
 
 

@@ -1,18 +1,22 @@
-"""Which trial comes next, which may stop early, and when a search is hopeless."""
+"""Which trial comes next, how long it trains, and when a search is hopeless."""
 
 import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, median, stdev
+
+import numpy as np
+from scipy.stats import rankdata
 
 from evosearch.errors import UserError
 from evosearch.settings.search import SearchSettings
 from evosearch.tuning.samplers import propose
 from evosearch.tuning.space import Space
-from evosearch.tuning.trials import Params, Trial, best_score, ranked
+from evosearch.tuning.trials import DEFAULTS, Params, Trial, best_score
 
-_LEADERS = 5
+_FEWEST_TO_LEARN_FROM = 12
+_FULL_EVERY = 3
+_ALIKE = 0.75
 _FAILURES_THAT_STOP = 3
 
 
@@ -28,38 +32,49 @@ class Scheduler:
     effective: Callable[[Params], Params] = dict
     """Drops the keys that the values of others leave without effect."""
 
-    def next_trial(self, trials: Sequence[Trial]) -> Trial:
-        tried = {trial.key for trial in trials}
-        for queued in self.queue:
+    def next_trial(self, trials: Sequence[Trial], affordable: float = math.inf) -> Trial:
+        """`affordable` is how many more trials on the full budget a time limit leaves room for."""
+        share, tried = self.share(trials, affordable), {trial.key for trial in trials}
+        # The queue can change between commands, when `search.from` names a study that goes on.
+        for queued in self.queue if len(trials) < len(self.queue) else ():
             if queued.key not in tried:
-                return replace(queued, number=len(trials))
-        trial = propose(self.space, self.search, trials, self.seed)
+                return replace(queued, number=len(trials), share=share)
+        trial = replace(propose(self.space, self.search, trials, self.seed), share=share)
         try:
             return replace(trial, params=self.effective(trial.params))
         except UserError:  # Its values are valid alone but not together, so it will fail.
             return trial
 
-    def may_prune(self, trial: Trial) -> bool:
-        """A trial that is behind on return may still belong on a Pareto front."""
+    def share(self, trials: Sequence[Trial], affordable: float = math.inf) -> float:
+        """Of the budget, for the next trial. Short trainings favour settings that start fast, so
+        they are used only where they rank as full ones do, or where time leaves no choice."""
         search = self.search
-        return search.pruner != "none" and search.objective != "pareto" and not trial.reference
+        if search.trial_share != "auto":
+            return search.trial_share
+        if search.objective == "pareto":  # A short training would seem to need few steps.
+            return 1.0
+        room = affordable + sum(trial.share for trial in trials)
+        if room < min(search.trials, _FEWEST_TO_LEARN_FROM):
+            return 0.5 if 2 * room >= min(search.trials, _FEWEST_TO_LEARN_FROM) else 0.25
+        may_shorten = search.sampler == "noise_aware"
+        is_due = len(trials) % _FULL_EVERY == 0
+        return 0.5 if may_shorten and not is_due and _halves_rank_alike(trials) else 1.0
 
 
-def is_clearly_behind(scores: Sequence[float], trials: Sequence[Trial]) -> bool:
-    """Whether a trial's first scores trail every leader's on the same seeds, by more than noise."""
-    leaders = [trial for trial in ranked(trials)[:_LEADERS] if trial.state == "complete"]
-    if len(leaders) < _LEADERS:
+def _halves_rank_alike(trials: Sequence[Trial]) -> bool:
+    """Whether the full trainings had, by half of their steps, the order in which they ended."""
+    pairs = [(t.halfway, t.score) for t in trials if t.share == 1 and t.halfway is not None]
+    if len(pairs) < _FEWEST_TO_LEARN_FROM or not np.ptp(pairs, axis=0).all():
         return False
-    seeds = len(scores)
-    # The median, because one stuck seed would make any gap look like noise.
-    noise = median(stdev(leader.scores) for leader in leaders) / math.sqrt(seeds)
-    return fmean(scores) < min(fmean(leader.scores[:seeds]) for leader in leaders) - noise
+    return bool(np.corrcoef(rankdata(pairs, axis=0).T)[0, 1] >= _ALIKE)
 
 
 def stop_if_all_fail_alike(trials: Sequence[Trial]) -> None:
     """Then the cause is in the env or the config, and no further trial will do better."""
     reasons = [str(trial.reason) for trial in trials if trial.state == "failed"]
-    if len(reasons) >= _FAILURES_THAT_STOP and best_score(trials) is None:
+    # Failures come back sooner than results, so they prove nothing while the defaults train.
+    is_hopeless = best_score(trials) is None and trials and trials[DEFAULTS].state == "failed"
+    if len(reasons) >= _FAILURES_THAT_STOP and is_hopeless:
         kinds = {re.sub(r"\d+", "", reason.partition("\n")[0]) for reason in reasons}
         if len(kinds) == 1:
             raise UserError(f"The first trials all failed alike. {reasons[-1]}")

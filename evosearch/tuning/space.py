@@ -16,6 +16,7 @@ from evosearch.config.resolving import has_interpolations
 from evosearch.errors import UserError
 from evosearch.settings.keys import flatten
 from evosearch.settings.secrets import has_secret
+from evosearch.tuning.cube import Cube
 
 Numeric = FloatDistribution | IntDistribution
 
@@ -96,6 +97,22 @@ class Space:
         """Parameters and distributions. A literal value outside the space is left out."""
         held = [d for d in self if d.key in params and d.holds(params[d.key])]
         return {d.key: _label(params[d.key]) for d in held}, {d.key: d.distribution for d in held}
+
+    def nearest(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """As Optuna's parameters, with each number outside its range moved into it."""
+        numbers = {
+            d.key: d.distribution
+            for d in self
+            if not d.options and isinstance(params.get(d.key), int | float)
+            if not d.holds(params[d.key])
+        }
+        cube = Cube(numbers)
+        return self.for_optuna(params)[0] | cube.params(cube.point(params))
+
+    def outside(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The values that are not in the space, such as those of an enqueued trial."""
+        held = self.for_optuna(params)[0]
+        return {key: value for key, value in params.items() if key not in held}
 
 
 def read_space(entries: Mapping[str, Any], sweeps: Sequence[str] = ()) -> Space:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -24,25 +24,32 @@ class Trial:
     reference: str | None = None
     state: State = "running"
     scores: tuple[float, ...] = ()
-    """The objective on each tuning seed that the trial finished."""
+    """The objective of each of its trainings, which all have fresh seeds."""
     steps_to_threshold: float | None = None
     """Only under the Pareto objective."""
     position: list[float] | None = None
     """Where CMA-ES drew the trial, in the unit cube."""
     reason: str | None = None
     """Why it failed."""
+    share: float = 1.0
+    """Of the budget, which it trains for."""
+    halfway: float | None = None
 
     @classmethod
     def of(cls, job: JobStatus) -> "Trial":
         number, params = int(job.tags[Tag.TRIAL]), json.loads(job.tags[Tag.PARAMS])
         outcome = job.state, tuple(job.scores), job.steps_to_threshold
-        return cls(number, params, job.tags.get(Tag.REFERENCE), *outcome, reason=job.reason)
+        trial = cls(number, params, job.tags.get(Tag.REFERENCE), *outcome, reason=job.reason)
+        share, position = (json.loads(job.tags.get(k, "null")) for k in (Tag.SHARE, Tag.POSITION))
+        return replace(trial, share=share or 1.0, halfway=job.halfway, position=position)
 
     @property
     def job(self) -> JobStatus:
         """The job that will train it."""
         tags = {Tag.TRIAL: str(self.number), Tag.PARAMS: json.dumps(self.params)}
         tags |= {Tag.REFERENCE: self.reference} if self.reference else {}
+        tags |= {Tag.SHARE: str(self.share)} if self.share < 1 else {}
+        tags |= {Tag.POSITION: json.dumps(self.position)} if self.position else {}
         return JobStatus(f"trial {self.number}", "trial", tags)
 
     @cached_property
@@ -82,7 +89,7 @@ def pareto_front(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """Complete trials by score (a Pareto front first), then pruned ones, then the rest."""
+    """Complete trials by score (a Pareto front first), then the rest."""
     front = {trial.number for trial in pareto_front(trials)}
     return sorted(
         trials,

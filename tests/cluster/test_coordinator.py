@@ -73,8 +73,8 @@ def in_optuna(node):
 
 def test_a_silent_nodes_trial_is_retried_and_its_late_result_discarded(location, join, clock):
     slow, other = join(location, "a"), join(location, "b")
-    job = next(queue_for(slow, 1).jobs(lambda: True))
-    jobs = queue_for(other, 1).jobs(lambda: True)
+    job = next(queue_for(slow, 1).jobs())
+    jobs = queue_for(other, 1).jobs()
     assert next(jobs) is None
     wait(clock, other, LEASE - 10)
     assert next(jobs) is None
@@ -124,7 +124,7 @@ def test_nodes_that_race_make_exactly_the_total(location, join):
     nodes = [join(location, host) for host in "abcd"]
 
     def claim(queue):
-        names, jobs = [], queue.jobs(lambda: True)
+        names, jobs = [], queue.jobs()
         while job := next(jobs):
             names.append(job.status.name)
         return names

@@ -125,3 +125,12 @@ def test_an_index_mistake_ends_a_training():
 def test_a_malformed_task_names_its_field(change, named):
     with pytest.raises(UserError, match=f"Task's {named} must be"):
         replace(cartpole.make_task(), **change)
+
+
+def test_a_task_that_draws_from_numpy_is_marked_as_not_reproducible(caplog):
+    def step(state, action, draws, parameters):
+        return np.random.random(), False
+
+    tiny = "budget.steps=100", "env.max_episode_steps=2", "test.episodes=1", "workers=1"
+    assert not evosearch.train(*tiny, env=lambda: with_step(step)).result.reproducible
+    assert "`draws`" in caplog.text

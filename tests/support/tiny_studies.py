@@ -19,7 +19,7 @@ TINY = (
     *("de.population_size=6", "de.episodes=1", "nes.population_size=8"),
     *("validation.episodes=4", "test.episodes=4"),
 )
-SMALL_ENDING = ("search.finalists=2", "search.selection_repeats=2", "search.final_repeats=5")
+SMALL_ENDING = ("search.final_repeats=5",)
 
 
 def _raise():

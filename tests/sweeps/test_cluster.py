@@ -189,7 +189,7 @@ def test_a_node_that_runs_out_of_time_calls_the_others_to_one_selection(search, 
     with ThreadPoolExecutor(2) as threads:
         hurried = threads.submit(search, *shared, "search.timeout=1000", clock=hurried_clock)
         study = threads.submit(search, *shared).result()
-    assert hurried.result().selections[0] == study.selections[0]
+    assert hurried.result().selections[0].winner == study.selections[0].winner
     seen = [int(selection.winner.tags["evosearch.selection"]) for selection in study.selections]
     assert seen[0] < seen[1] == 20
     assert len(publications) == len(seen) == 2

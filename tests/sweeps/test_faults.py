@@ -14,9 +14,11 @@ from tiny_studies import SMALL_ENDING, TINY, plant
 
 from evosearch.cluster.trial_store import TrialStore
 from evosearch.errors import MachineError, UserError
+from evosearch.execution.estimates import TimeEstimate
 from evosearch.execution.job import ActiveJob
 from evosearch.policies.imports import find
 from evosearch.runs.studies import read_study
+from evosearch.sweeps.plan import Plan
 from evosearch.tracking.client import Client
 from evosearch.tracking.store import Store, StoreError
 
@@ -134,8 +136,7 @@ def test_a_crash_at_each_kind_of_write_resumes_to_the_unbroken_study(search, sto
         (Store, "start", 1),
         (TrialStore, "add", 2),
         (Store, "start", 4),
-        (Store, "finish", 8),  # MLflow has the trial's end, and Optuna does not
-        (Store, "finish", 4),  # among the finalists
+        (Store, "finish", 6),  # MLflow has the trial's end, and Optuna does not
         (Store, "start", 3),  # the winner
     ]
     for owner, method, count in writes:
@@ -170,7 +171,7 @@ def _crash_after(patch, owner, method, count):
 
 def test_a_trial_that_keeps_taking_the_search_down_is_given_up(search, monkeypatch):
     # Trial 0 is hit before any worker has it, which is not held against it; trial 1 in training.
-    for owner, method, count in [(Store, "start", 2), (ActiveJob, "verdict", 4)]:
+    for owner, method, count in [(Store, "start", 2), (ActiveJob, "verdict", 2)]:
         with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
             _crash_after(patch, owner, method, count)
             search("search.trials=2", "search.retries=0")
@@ -214,3 +215,19 @@ def test_no_worker_outlives_an_unguarded_script(store, how):
 
 def test_a_short_run_of_the_fault_script(tmp_path):
     assert faults["torture"](tmp_path, kills=3, trials=8, seed=0) == []
+
+
+def test_one_kill_of_a_worker_that_holds_many_repeats_counts_once(search, monkeypatch):
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+    monkeypatch.setattr(Plan, "repeats_on_gpu", 6)
+    plant("kill")
+    (trial,) = search("search.trials=1", "repeats=6", "search.retries=1").trials
+    assert (trial.state, trial.run.tags["evosearch.interruptions"]) == ("complete", "1")
+
+
+def test_a_resumed_test_keeps_the_number_of_seeds_that_it_began_with(search, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
+        patch.setattr(TimeEstimate, "final_repeats", lambda *_: 3)
+        _crash_after(patch, Store, "start", 3)
+        search("search.trials=1")
+    assert search("search.trials=1").selections[0].winner.metrics["repeats"] == 3

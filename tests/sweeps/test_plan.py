@@ -68,7 +68,7 @@ def test_yaml_may_nest_keys_list_choices_and_take_keys_out():
 def test_a_sweep_adds_to_the_space_and_a_value_pins_a_key(plan):
     made = plan("l2_decay=0", sweeps=["nes.sigma=tag(log,interval(0.02,0.5))"])
     assert made.scheduler.space.texts.keys() == HYBRID - {"l2_decay"} | {"nes.sigma"}
-    assert made.trial_settings({"switchover": 0.5}).l2_decay == 0
+    assert made.recipe.settings({"switchover": 0.5}).l2_decay == 0
     assert "switchover" not in plan(switchover=0.5).scheduler.space.texts
 
 
@@ -112,9 +112,12 @@ def test_keys_without_effect_are_left_out(plan):
 
 def test_a_trial_has_a_share_of_the_budget_and_a_seed_of_its_own(plan):
     made = plan("budget.generations=10", "search.trial_share=0.5", "seed=7")
-    settings = made.trial_settings({})
-    assert (settings.budget.steps, settings.budget.generations, settings.repeats) == (200, 5, 3)
-    assert settings.seed != 7
+    first = made.scheduler.next_trial([])
+    settings = made.trial_settings(first)
+    assert (settings.budget.steps, settings.budget.generations, settings.repeats) == (200, 5, 1)
+    assert (
+        len({7, settings.seed, made.trial_settings(made.scheduler.next_trial([first])).seed}) == 3
+    )
 
 
 def test_a_grid_ends_when_its_distinct_points_do(plan):
@@ -129,7 +132,7 @@ def test_the_name_follows_what_affects_results_and_nothing_else(plan, monkeypatc
     assert re.fullmatch("Dial-[0-9a-f]{8}", name)
     same = ("search.trials=7", "search.timeout=60", "workers=5", "search.storage=elsewhere.log")
     assert plan(*same, "backend=gymnasium").name == name
-    changes = ("seed=1", "nes.sigma=0.11", "search.sampler=random", "search.pruner=none")
+    changes = ("seed=1", "nes.sigma=0.11", "search.sampler=random", "search.trial_share=0.5")
     names = [plan(change).name for change in (*changes, "search.objective=auc")]
     names.append(plan(sweeps=["l2_decay=0,0.1"]).name)
     monkeypatch.setattr(numerics, "TRAINER", numerics.TRAINER + 1)
@@ -168,6 +171,8 @@ def test_bad_sweeps_are_refused(plan, sweep, message):
         (["search.sampler=grid"], "cannot list de.mutation_factor"),
         (["search.objective=pareto"], "env.threshold"),
         (["search.objective=pareto", "env.threshold=0", "search.sampler=cmaes"], "one objective"),
+        (["search.finalists=1"], "search.finalists no longer exists"),
+        (["+search.pruner=none"], "search.pruner no longer exists"),
         (["search.enqueue=[{budget.steps:5}]"], "budget.steps cannot be searched"),
         (["search.enqueue=[{switchover:2}]"], "search.enqueue: switchover=2"),
         (["search.enqueue=[{l2_decay:0.1}]", "l2_decay=0"], "pinned"),
@@ -185,3 +190,10 @@ def test_bad_searches_are_refused(plan, overrides, message):
 def test_a_tuple_is_refused_as_it_could_be_bounds_or_choices():
     with pytest.raises(UserError, match="bounds or choices"):
         read_space({"nes.sigma": (0.1, 0.3)})
+
+
+def test_the_defaults_name_their_option_of_a_searched_group(plan):
+    made = plan(
+        "search.sampler=grid", "switchover=0.5", search="custom", sweeps=["de=best1bin,shade"]
+    )
+    assert [trial.params for trial in made.scheduler.queue] == [{"de": "best1bin"}, {"de": "shade"}]

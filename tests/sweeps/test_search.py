@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -40,17 +41,16 @@ def finished(tmp_path_factory):
     return store, read_study(store, parent.study)
 
 
-def test_references_run_first_and_in_full_while_others_are_pruned(finished):
+def test_references_run_first_and_each_trial_is_one_training_on_a_fresh_seed(finished):
     _, study = finished
     trials = sorted(study.trials, key=lambda trial: trial.number)
     assert [trial.number for trial in trials] == list(range(30))
     assert [trial.reference for trial in trials[:4]] == ["defaults", "DE alone", "NES alone", None]
-    assert {trial.run.metrics["repeats"] for trial in trials[:3]} == {3}
-    assert {trial.state for trial in trials} == {"complete", "pruned"}
-    assert all(t.run.metrics["repeats"] < 3 for t in trials if t.state == "pruned")
-    assert len({trial.run.params["seed"] for trial in trials}) == 1
+    assert {(trial.state, trial.run.metrics["repeats"]) for trial in trials} == {("complete", 1)}
+    assert len({trial.run.params["seed"] for trial in trials}) == 30
+    assert all(t.run.params["budget.steps"] == str(round(400 * t.share)) for t in trials)
     assert all(("de.mutation_factor" in t.params) == (t.params["switchover"] > 0) for t in trials)
-    assert sum(study.importances().values()) == pytest.approx(1)
+    assert {effect.key for effect in study.effects()} == study.search.space.keys()
 
 
 def test_runs_split_over_workers_equal_the_same_settings_in_one_process(finished):
@@ -63,14 +63,14 @@ def test_runs_split_over_workers_equal_the_same_settings_in_one_process(finished
         assert again.validation_return == pytest.approx(run.metrics["objective"])
 
 
-def test_the_winner_is_the_best_finalist_and_the_parent_shows_it(finished):
+def test_the_winner_is_the_trial_of_which_most_is_expected_and_the_parent_shows_it(finished):
     _, study = finished
     (selection,) = study.selections
-    best = max(selection.finalists, key=lambda run: run.metrics["objective"])
-    assert best.tags["evosearch.trial"] == str(selection.trial.number)
-    assert {run.params["budget.steps"] for run in (*selection.finalists, selection.winner)} == {
-        "400"
-    }
+    assert selection.trial.expected == pytest.approx(max(t.expected for t in study.trials))
+    assert selection.winner.params["budget.steps"] == "400"
+    held_out = {selection.winner.params["seed"], selection.baseline.params["seed"]}
+    assert len(held_out) == 1
+    assert held_out.isdisjoint(trial.run.params["seed"] for trial in study.trials)
     assert study.run.metrics["test/return"] == selection.winner.metrics["test/return"]
     assert (study.run.state, study.provisional) == ("complete", False)
     assert shlex.split(study.run.tags["evosearch.command"])[:2] == ["-m", "search=hybrid"]
@@ -134,9 +134,9 @@ def test_extending_keeps_trials_and_winner_and_selects_again_on_new_seeds(search
 
     second = search("search.trials=6", "search.storage=sqlite:///moved.db", **{"search.name": name})
     assert len(second.trials) == 6
-    assert set(map(repr, first.trials)) < set(map(repr, second.trials))
+    assert {repr(t.run) for t in first.trials} < {repr(t.run) for t in second.trials}
     old, new = second.selections
-    assert old == first.selections[0]
+    assert (old.winner, old.baseline) == (first.selections[0].winner, first.selections[0].baseline)
     assert new.winner.params["seed"] != old.winner.params["seed"]
     assert refs.resolve_in(store, name) == refs.resolve_in(store, second.run.run_id) == new.winner
     assert len(store.find(role="study")) == 1
@@ -149,7 +149,7 @@ def test_a_search_from_another_queues_its_winner_and_best_trials(finished):
     store, study = finished
     recipe = Recipe(("search=hybrid", *TINY, f"search.from={study.name}", "l2_decay=0"))
     queued = [wish.params for wish in make_plan(store, recipe).scheduler.queue]
-    for trial in (study.selections[0].trial, *study.trials[:3]):
+    for trial in sorted(study.trials, key=lambda trial: -trial.expected)[:3]:
         unpinned = {key: value for key, value in trial.params.items() if key != "l2_decay"}
         assert unpinned in queued or trial.reference
 
@@ -182,27 +182,22 @@ def test_a_running_study_reads_as_provisional(search, store, monkeypatch):
     ]
 
 
-def test_a_time_limit_ends_the_trials_early_enough_for_a_winner(search, monkeypatch, capsys):
+@pytest.mark.parametrize(("timeout", "trials", "seeds"), [(1800, 15, 5), (800, 12, 3)])
+def test_a_time_limit_is_spent_on_trials(search, monkeypatch, capsys, timeout, trials, seeds):
     """On a made-up clock, where each repeat takes a minute for each full budget."""
-    clock, record = {"now": 0.0, "counted": set()}, estimates.TimeEstimate.record
+    now, end, record = [0.0], Bookkeeper.end, estimates.TimeEstimate.record
 
-    def tick(self, repeat, seconds):
-        if repeat not in clock["counted"]:
-            clock["counted"].add(repeat)
-            clock["now"] += 60 if clock.get("selecting") else 15
-        record(self, repeat, 60.0)
+    def end_after_its_time(self, active, state, *arguments, **keywords):
+        now[0] += 60 * active.job.share * len(active.parts)
+        end(self, active, state, *arguments, **keywords)
 
-    def select(*arguments, real=driver.select):
-        clock["selecting"] = True
-        real(*arguments)
-
-    monkeypatch.setattr(estimates.TimeEstimate, "record", tick)
-    monkeypatch.setattr(driver, "select", select)
-    study = search("search.trials=100", "search.timeout=1500", clock=lambda: clock["now"])
-    assert 5 < len(study.trials) < 100
-    assert study.selections
+    monkeypatch.setattr(Bookkeeper, "end", end_after_its_time)
+    monkeypatch.setattr(estimates.TimeEstimate, "record", lambda s, key, _: record(s, key, 60.0))
+    study = search("search.trials=100", f"search.timeout={timeout}", clock=lambda: now[0])
+    assert trials <= len(study.trials) < 100
+    assert study.selections[0].winner.metrics["repeats"] >= seeds
     assert not study.provisional
-    assert clock["now"] <= 1500
+    assert 0.6 * timeout < now[0] <= timeout
     assert "The same command goes on" in capsys.readouterr().err
 
 
@@ -217,7 +212,7 @@ def test_a_password_in_the_storage_url_is_never_shown(search, store, start):
 
 
 def test_trials_that_share_a_worker_as_on_a_gpu_equal_those_trained_alone(search, monkeypatch):
-    same = "search.trials=6", "search.sampler=random", "search.pruner=none"
+    same = "search.trials=6", "search.sampler=random", "repeats=3"
     alone = search(*same, "search.name=alone")
     loads, submit = [], pool.Pool.submit
 
@@ -234,3 +229,19 @@ def test_trials_that_share_a_worker_as_on_a_gpu_equal_those_trained_alone(search
         t.run.tags[WEIGHTS] for t in alone.trials
     ]
     assert shared.run.metrics == alone.run.metrics
+
+
+def test_a_command_that_joins_while_the_report_is_written_leaves_the_study_complete(
+    search, store, monkeypatch, capsys
+):
+    joined = []
+
+    def join(*_):
+        joined.append(threads.submit(search, "search.trials=1"))
+        while "Joining the search" not in capsys.readouterr().err and not joined[0].done():
+            time.sleep(0.05)
+
+    monkeypatch.setattr(driver, "publish", join)
+    with ThreadPoolExecutor(1) as threads:
+        name = search("search.trials=1").name
+    assert joined[0].result().run.state == read_study(store, name).run.state == "complete"

@@ -10,7 +10,6 @@ from evosearch.config.compose import Recipe
 from evosearch.results.training import Point, Repeat
 from evosearch.tuning.objectives import Objective
 from evosearch.tuning.samplers import propose
-from evosearch.tuning.scheduler import is_clearly_behind
 from evosearch.tuning.space import read_space
 from evosearch.tuning.trials import Trial, pareto_front, ranked
 
@@ -31,7 +30,9 @@ def history(sampler, count, seed=0):
     return trials
 
 
-@pytest.mark.parametrize(("sampler", "count"), [("tpe", 50), ("cmaes", 80), ("gp", 18)])
+@pytest.mark.parametrize(
+    ("sampler", "count"), [("noise_aware", 40), ("tpe", 50), ("cmaes", 80), ("gp", 18)]
+)
 def test_samplers_close_in_on_the_optimum(sampler, count):
     late = median(distance(trial.params) for trial in history(sampler, count)[-count // 4 :])
     by_chance = median(distance(trial.params) for trial in history("random", 200))
@@ -46,7 +47,7 @@ def test_a_proposal_depends_only_on_the_seed_and_the_trials_so_far(sampler):
     assert len({trial.params["x"] for trial in trials}) == 16
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+@pytest.mark.parametrize("sampler", ["noise_aware", "tpe", "gp"])
 def test_models_take_partial_failed_running_and_literal_trials(sampler):
     trials = [replace(trial, steps_to_threshold=trial.number) for trial in history("random", 16)]
     trials[0] = replace(trials[0], params={"x": "auto", "y": 0.1, "kind": "a"})
@@ -55,17 +56,6 @@ def test_models_take_partial_failed_running_and_literal_trials(sampler):
     trials[3] = Trial(3, trials[3].params)
     search = SEARCH.replace({"sampler": sampler, "objective": "pareto"})
     assert propose(SPACE, search, trials, 0).params.keys() == {"x", "y", "kind"}
-
-
-def test_pruning_compares_on_the_same_seeds_and_allows_for_noise():
-    # The first seed is hard for everyone. Each leader's scores have a deviation of 10.
-    leaders = [Trial(n, {}, None, "complete", (90 + n, 100 + n, 110 + n)) for n in range(5)]
-    assert is_clearly_behind([79], leaders)
-    assert not is_clearly_behind([81], leaders)
-    assert is_clearly_behind([81, 94], leaders)
-    assert not is_clearly_behind([-1000], leaders[:4])
-    tied = [replace(leader, scores=(500, 500, 500)) for leader in leaders]
-    assert not is_clearly_behind([500], tied)
 
 
 def test_complete_trials_rank_before_pruned_ones_whatever_their_score():
@@ -91,5 +81,13 @@ def test_objectives_on_a_known_curve():
     repeats = [Repeat(0, curve, 400, 1.0, 10.0)]
     assert Objective("return", None).metrics(repeats) == {"objective": 10}
     assert Objective("auc", None).scores(repeats) == ((100 * 5 + 200 * 10) / 400,)
+    assert Objective("return", None).halfway(repeats) == 10
     assert Objective("pareto", 5).steps_to_threshold(repeats) == 200
     assert Objective("pareto", 11).steps_to_threshold(repeats) == 400
+
+
+def test_a_trial_comes_back_whole_from_its_job():
+    (trial,) = history("cmaes", 1)
+    trial = replace(trial, state="killed", scores=(), share=0.25)
+    assert trial.position
+    assert Trial.of(trial.job) == trial
