@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def ui(ref: str | None, port: int | None) -> None:
-    from evosearch.tracking.ui import serve
+    from evosearch.tracking.ui.server import serve
 
     store = Store(create=False)
     if ref is not None and refs.exported_folder(ref):

@@ -14,6 +14,7 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.tracking import internals
 from evosearch.tracking.errors import DAMAGED, StoreError, disk_errors
@@ -155,3 +156,22 @@ class Database:
             return []
         with self._open() as connection:
             return internals.read_runs(connection, tags, params, prefix, deleted)
+
+
+def database_at(uri: str, folder: Path) -> Database | None:
+    """None if the URI names a server, or another kind of database."""
+    if not uri:
+        return Database(folder / "mlflow.db")
+    if uri.startswith("sqlite:///"):
+        path = uri.removeprefix("sqlite:///").partition("?")[0]
+        if "%" in path:  # What that means depends on SQLAlchemy's version.
+            from sqlalchemy import make_url
+
+            path = make_url(uri).database or path
+        return Database((folder / path).resolve())
+    if uri != "databricks" and urlsplit(uri).scheme in ("", "file"):
+        raise UserError(
+            f"MLFLOW_TRACKING_URI={redact(uri)} names a file store, which MLflow has retired. "
+            "Unset it, or give a server's URL or sqlite:///path/to/mlflow.db."
+        )
+    return None

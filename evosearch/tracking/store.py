@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
 
 from evosearch.core.secrets import mask_urls, redact, redact_files
 from evosearch.core.tags import Tag
@@ -21,7 +20,7 @@ from evosearch.results.records import Role, RunRecord, State
 from evosearch.results.training import Result
 from evosearch.settings.run import Settings
 from evosearch.tracking import artifacts, fields
-from evosearch.tracking.database import Database
+from evosearch.tracking.database import Database, database_at
 from evosearch.tracking.errors import MissingRunError, StoreError, disk_errors
 from evosearch.tracking.metrics import curves, finals
 from evosearch.tracking.outbox import Change, Outbox
@@ -73,7 +72,7 @@ class Store:
     @cached_property
     def database(self) -> Database | None:
         """The SQLite file, if the store is one. Nothing is opened or checked before it is used."""
-        database = _database(self._uri, self.folder)
+        database = database_at(self._uri, self.folder)
         if database:
             with suppress(StoreError):  # A reader finds the files anyway, on a read-only disk too.
                 database.relocate()
@@ -196,7 +195,7 @@ class Store:
 
     def log_model(self, run_id: str, policy: SavedPolicy) -> None:
         """Stores the policy as an MLflow model, or says why it cannot be one."""
-        from evosearch.tracking.model import write_model
+        from evosearch.tracking.model.writing import write_model
 
         with disk_errors("the temporary folder"), tempfile.TemporaryDirectory() as scratch:
             model = Path(scratch, artifacts.MODEL)
@@ -259,24 +258,6 @@ class Store:
             for record in records
             if tags.items() <= record.tags.items() and params.items() <= record.params.items()
         ]
-
-
-def _database(uri: str, folder: Path) -> Database | None:
-    if not uri:
-        return Database(folder / "mlflow.db")
-    if uri.startswith("sqlite:///"):
-        path = uri.removeprefix("sqlite:///").partition("?")[0]
-        if "%" in path:  # What that means depends on SQLAlchemy's version.
-            from sqlalchemy import make_url
-
-            path = make_url(uri).database or path
-        return Database((folder / path).resolve())
-    if uri != "databricks" and urlsplit(uri).scheme in ("", "file"):
-        raise UserError(
-            f"MLFLOW_TRACKING_URI={redact(uri)} names a file store, which MLflow has retired. "
-            "Unset it, or give a server's URL or sqlite:///path/to/mlflow.db."
-        )
-    return None
 
 
 def _about(result: Result | None) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def test_the_ui_looks_for_saved_views_where_we_put_them(store):
 
 def test_no_other_file_imports_a_private_module():
     public = {"mlflow", "mlflow.db", "mlflow.entities", "mlflow.pyfunc"}
-    for path in set(Path(internals.__file__).parent.glob("*.py")) - {Path(internals.__file__)}:
+    for path in set(Path(internals.__file__).parent.rglob("*.py")) - {Path(internals.__file__)}:
         nodes = list(ast.walk(ast.parse(path.read_text())))
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         modules |= {a.name for node in nodes if isinstance(node, ast.Import) for a in node.names}

@@ -15,7 +15,7 @@ from evosearch.sweeps import driver
 from evosearch.tracking import artifacts, ui
 from evosearch.tracking.errors import AccessError, StoreError
 from evosearch.tracking.store import Store
-from evosearch.tracking.views import save_views
+from evosearch.tracking.ui.views import save_views
 
 
 @pytest.fixture(scope="module")

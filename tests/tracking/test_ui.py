@@ -18,8 +18,8 @@ from stored_results import log_run, make_result
 from evosearch.cli import reading
 from evosearch.errors import UserError
 from evosearch.runs import refs
-from evosearch.tracking import ui
-from evosearch.tracking.views import save_views
+from evosearch.tracking.ui.server import listen
+from evosearch.tracking.ui.views import save_views
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(sto
             command.kill()
             command.wait()
             assert not answers(link.port)
-    with ui.listen(0) as listener:
+    with listen(0) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"
 
 

@@ -13,7 +13,7 @@ from evosearch.results.records import RunRecord
 from evosearch.tracking.connection import our_switches
 from evosearch.tracking.internals import ui_app
 from evosearch.tracking.store import Store
-from evosearch.tracking.views import save_views
+from evosearch.tracking.ui.views import save_views
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,9 @@ from safetensors.numpy import save_file
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.saved import SavedPolicy, Tensors
 from evosearch.policies.spaces import to_json
-from evosearch.tracking import fields, model_loader
+from evosearch.tracking import fields
 from evosearch.tracking.connection import our_switches
+from evosearch.tracking.model import model_loader
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""MLflow's UI, and the links into it."""
