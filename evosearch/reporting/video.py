@@ -30,7 +30,7 @@ Frame = NDArray[np.uint8]
 
 _SUFFIXES = (".mp4", ".gif")
 _OFF_SCREEN = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
-_ANIMATION_STEPS, _ANIMATION_FRAMES, _ANIMATION_SIZE = 400, 100, (420, 280)
+_ANIMATION_STEPS, _ANIMATION_FRAMES, _ANIMATION_SIDE = 400, 100, 360
 _FPS = 50
 
 _log = logging.getLogger(__name__)
@@ -108,9 +108,8 @@ def animate(result: Result) -> bytes | None:
         return None
     if not shown:
         return None
-    first, *rest = pictures = [Image.fromarray(frame) for frame in shown]
-    for picture in pictures:
-        picture.thumbnail(_ANIMATION_SIZE, Image.Resampling.BILINEAR)
+    factor = math.ceil(max(shown[0].shape) / _ANIMATION_SIDE)  # A whole factor is much the fastest.
+    first, *rest = (Image.fromarray(frame).reduce(factor) for frame in shown)
     buffer, duration = io.BytesIO(), 1000 * stride // _FPS
     first.save(buffer, "webp", save_all=True, append_images=rest, duration=duration, method=0)
     return buffer.getvalue()
