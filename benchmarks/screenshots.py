@@ -96,7 +96,7 @@ def main() -> None:
         open_link(page, report.as_uri(), "#verdict")
         save(page, options.folder / "report.png")
         page.set_viewport_size(WINDOW)
-        with ui_links(options.study) as (trials, comparison):
+        with ui_links(options.study) as (trials, comparison, _):
             open_link(page, trials, TRIAL_LINKS)
             save(page, options.folder / "mlflow-trials.png")
             open_link(page, comparison, COMPARISON_AXES)

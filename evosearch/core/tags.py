@@ -4,6 +4,7 @@
 class Tag:
     ATTEMPT = "evosearch.attempt"
     BACKEND = "evosearch.backend"
+    DESCRIPTION = "mlflow.note.content"
     ENV = "evosearch.env"
     FORMAT = "evosearch.format"
     GRID = "evosearch.grid"

@@ -9,6 +9,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import starmap
+from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 from wsgiref.types import WSGIApplication
@@ -18,6 +19,20 @@ from evosearch.tracking.records import CHOICES, OUR_PARAMS, PARENT_PARAMS, Store
 
 VIEW_TAG = "mlflow.sharedViewState.{name}"
 """The experiment tag in which the UI looks for a saved view."""
+
+_KEEP_VIEW = b"""<script>
+function keepView() {
+  const [path, text] = location.hash.split("?"), query = new URLSearchParams(text);
+  if (!query.has("viewStateShareKey")) return;
+  const kept = ["viewStateShareKey", "workflowType", "compareRunsMode"];
+  const rest = new URLSearchParams([...query].filter(([key]) => kept.includes(key)));
+  history.replaceState(history.state, "", `${path}?${rest}`);
+}
+keepView();
+addEventListener("popstate", keepView);
+</script>"""
+"""The UI adds a view's filter to the address, and then ignores the view of an address that has a
+filter. So Back or a reload would lose the columns and the charts."""
 
 _LOCATIONS = {
     "experiments": "artifact_location",
@@ -144,4 +159,7 @@ def ui_app(uri: str, artifact_root: str) -> WSGIApplication:
     os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = artifact_root
     from mlflow.server import app
 
+    if (page := Path(str(app.static_folder), "index.html")).exists():
+        html = page.read_bytes().replace(b"</head>", _KEEP_VIEW + b"</head>")
+        app.view_functions["serve"] = lambda: html
     return app

@@ -9,6 +9,8 @@ MAX_POINTS = 40
 OBJECTIVE = "objective"
 SCORE = "score"
 """A complete trial's objective. Pruned trials lack it, so sorting on it puts them last."""
+NOISE = "noise"
+"""On a winner and its baseline: how much the scores of the study's good trials varied by seed."""
 
 _CURVES: dict[str, Measure] = {
     "train/best": "train_best",

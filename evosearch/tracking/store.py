@@ -19,7 +19,7 @@ from evosearch.provenance import snapshot
 from evosearch.results.records import Role, RunRecord, State
 from evosearch.results.training import Result
 from evosearch.settings.run import Settings
-from evosearch.tracking import artifacts, fields
+from evosearch.tracking import artifacts, fields, swept
 from evosearch.tracking.database import Database, database_at
 from evosearch.tracking.errors import MissingRunError, StoreError, disk_errors
 from evosearch.tracking.metrics import curves, finals
@@ -114,6 +114,8 @@ class Store:
         start: SavedPolicy | None = None,
     ) -> str:
         """Gives the new run's id. `start` is the policy of a warm start."""
+        if reference := tags.get(Tag.REFERENCE):
+            name = f"{name} ({reference})"
         known = {
             Tag.NAME: fields.as_text(name, fields.NAME_LIMIT),
             Tag.ENV: fields.as_text(settings.env.name, fields.NAME_LIMIT),
@@ -125,9 +127,15 @@ class Store:
             Tag.INIT_SHA256: start.sha256 if start else None,
         }
         all_tags = fields.as_fields({**tags, **_given(known)})
+        values, idle = swept.trial_values(tags), {}
+        if values:
+            idle = swept.idle_params(settings)
+        elif role == "run" and parent and (grids := self.with_prefix(parent, deleted=True)):
+            values = swept.grid_values(settings, grids[0].params)
+        all_params = fields.as_fields({**settings.flat(), **idle, **params})
         run_id = self.client.create_run(all_tags, self._experiment)
         self._outbox.post(
-            Change(run_id, params=fields.as_fields({**settings.flat(), **params})),
+            Change(run_id, params=all_params, metrics=swept.as_metrics(values)),
             partial(artifacts.write_inputs, settings, start),
         )
         self._keep_data(settings, parent or run_id)
@@ -170,6 +178,13 @@ class Store:
             curves=curves(result) if result else {},
         )
         self._outbox.post(change, partial(artifacts.write_result, result) if result else None)
+
+    def annotate(
+        self, run_id: str, *, tags: Mapping[str, Any] = {}, metrics: Mapping[str, float] = {}
+    ) -> None:
+        """Adds to a run, and leaves its state as it is."""
+        change = Change(_checked(run_id), tags=fields.as_fields(tags), metrics=dict(metrics))
+        self._outbox.post(change)
 
     def require_delivered(self, run_id: str) -> None:
         """Raises the reason if the store still lacks any change to this run."""

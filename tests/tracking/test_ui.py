@@ -74,6 +74,46 @@ def test_the_link_lists_the_trials_of_the_newest_study_or_of_the_ref(store):
         assert [c for c in view["selectedColumns"] if "params" in c] == ["params.`l2_decay`"]
 
 
+def test_the_view_has_every_searched_key_from_the_first_trial_on(store):
+    settings = make_result().settings
+    keys = ["switchover", "l2_decay", "nes.sigma", "nes.learning_rate", "nes.population_size"]
+    keys += ["de.population_size", "de.crossover_probability", "de.episodes", "de.name"]
+    space = {f"search.space.{key}": "a sweep" for key in keys}
+    parent = store.start(settings, "study", "nine", study="nine", params=space)
+
+    def start(changes, without=()):
+        flat = settings.replace(changes).flat()
+        values = {key: flat[key] for key in keys if not key.startswith(without)}
+        tags = {"evosearch.params": json.dumps(values)}
+        return store.start(settings.replace(changes), "trial", "a trial", parent=parent, tags=tags)
+
+    def view():
+        return view_of(store, next(save_views(store, store.get(parent)))[1])[0]
+
+    start({})
+    wanted = {f"{'params' if key == 'de.name' else 'metrics'}.`{key}`" for key in keys}
+    assert wanted <= set(view()["selectedColumns"])
+
+    alone = store.get(start({"switchover": 0}, without="de."))
+    assert alone.params["de.population_size"] == alone.params["de.name"] == "no effect"
+    assert set(alone.metrics) == set(keys[:5])
+    assert wanted <= set(view()["selectedColumns"])
+    every_key, every_trial = view()["compareRunCharts"]
+    assert {*every_key["selectedMetrics"], *every_key["selectedParams"]} == {*keys, "score"}
+    assert set(every_trial["selectedMetrics"]) == {*keys[:5], "score"}
+
+
+def test_a_grids_swept_numbers_sort_as_numbers(store):
+    settings, sizes = make_result().settings, [16, 8, 128]
+    parent = store.start(settings, "grid", "grid-0", params={"de.population_size": sizes})
+    for size in sizes:
+        store.start(settings.replace({"de.population_size": size}), "run", str(size), parent=parent)
+    view, _ = view_of(store, next(save_views(store, store.get(parent)))[1])
+    (column,) = (name for name in view["selectedColumns"] if "population" in name)
+    runs = store.client.mlflow.search_runs(["1"], view["searchFilter"], order_by=[column])
+    assert [run.info.run_name for run in runs] == ["8", "16", "128"]
+
+
 def test_the_ui_avoids_a_busy_port_answers_at_once_and_dies_with_its_command(store):
     log_study(store, "night")
     with socket.create_server(("127.0.0.1", 0)) as busy:
