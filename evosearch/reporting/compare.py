@@ -12,7 +12,7 @@ from evosearch.core.intervals import Interval, mean_interval, paired_difference,
 from evosearch.errors import UserError
 from evosearch.provenance.versions import env_differences
 from evosearch.reporting import figures, plotting, text
-from evosearch.reporting.verdict import caveats, is_bounded, result_of, span
+from evosearch.reporting.verdict import caveats, is_bounded, noise_of, result_of, span
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
 from evosearch.settings.run import EnvSettings
@@ -146,7 +146,9 @@ def _scores(run: _Run, measure: str) -> ScoresBySeed:
 
 def _overview(task: Sequence[_Run]) -> text.Table:
     measure = _measure(task)
-    intervals = (mean_interval(list(_scores(run, measure).values())) for run in task)
+    intervals = (
+        mean_interval(list(_scores(run, measure).values()), noise_of(run.record)) for run in task
+    )
     rows: list[list[text.Cell]] = [
         [
             run.label,

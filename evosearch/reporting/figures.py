@@ -1,5 +1,6 @@
 """Figures of trainings: learning curves, the gap to held-out scores, and scores by seed."""
 
+import math
 from collections.abc import Mapping
 from itertools import cycle, pairwise
 from pathlib import Path
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from evosearch.core.intervals import mean_interval
 from evosearch.reporting import plotting
 from evosearch.reporting.verdict import is_bounded
-from evosearch.results.training import Measure, Result, mean_series
+from evosearch.results.training import Measure, Repeat, Result, mean_series
 
 _MOST_POINTS = 300
 
@@ -25,6 +26,15 @@ def switchover_steps(result: Result) -> float | None:
         if before.phase != after.phase
     ]
     return fmean(steps) if steps else None
+
+
+def kept_at(repeat: Repeat) -> int:
+    """The step at which the training found the policy that it kept; 0 if that was its start."""
+    steps, values = repeat.series("validation_return")
+    matches = (
+        s for s, v in zip(steps, values, strict=True) if math.isclose(v, repeat.validation_return)
+    )
+    return int(max(matches, default=0))  # A tie goes to the later policy.
 
 
 def learning_curves(results: Mapping[str, Result]) -> Figure:
@@ -52,7 +62,7 @@ def _plot_curves(axes: Axes, results: Mapping[str, Result]) -> None:
         _mark_switchover(axes, result, colour)
     plotting.steps_axis(axes)
     axes.set_ylabel("validation return")
-    plotting.legend_above(axes.figure, columns=3 if max(map(len, results)) < 22 else 1)
+    plotting.legend_above(axes.figure, columns=2 if max(map(len, results)) < 22 else 1)
 
 
 def held_out_gap(result: Result) -> Figure:
@@ -60,26 +70,29 @@ def held_out_gap(result: Result) -> Figure:
     _plot_mean(axes, result, "train_best", "train: best", plotting.PINK, width=1)
     _plot_mean(axes, result, "train_mean", "train: mean", plotting.GREY, width=1)
     _plot_mean(axes, result, "validation_return", "validation", plotting.BLUE)
-    if result.test_return is not None:
-        end = max(repeat.steps for repeat in result.repeats)
-        axes.plot(end, result.test_return, "D", color=plotting.INK, label="test")
+    if result.test_returns:
+        steps = [kept_at(repeat) for repeat in result.repeats]
+        axes.plot(steps, result.test_returns, "D", color=plotting.INK, ms=4, label="test")
     _mark_switchover(axes, result, plotting.INK)
     plotting.steps_axis(axes)
     axes.set_ylabel("return")
-    plotting.legend_above(figure, columns=3)
+    plotting.legend_above(figure)
     return figure
 
 
-def scores_by_seed(results: Mapping[str, Result]) -> Figure:
+def scores_by_seed(results: Mapping[str, Result], noise: float | None = None) -> Figure:
     """A dot for each training's test return, beside their mean and its 95% interval."""
-    figure, axes = plotting.new_figure(height=1.0 + 0.6 * len(results))
+    figure, axes = plotting.new_figure(height=1.3 + 0.6 * len(results))
     for row, (result, colour) in enumerate(zip(results.values(), cycle(plotting.PALETTE))):
         scores = result.test_returns
-        interval = mean_interval(scores)
+        interval = mean_interval(scores, noise)
         axes.plot(scores, [row + 0.14] * len(scores), "o", color=colour, alpha=0.45, mew=0)
         axes.plot(interval.mean, row - 0.1, "D", color=colour)
         if is_bounded(interval):
             axes.plot([interval.low, interval.high], [row - 0.1] * 2, "|-", color=colour, ms=7)
+    if (threshold := next(iter(results.values())).settings.env.threshold) is not None:
+        axes.axvline(threshold, color=plotting.INK, lw=1, ls=":", label="env.threshold")
+        plotting.legend_above(figure)
     axes.set_yticks(range(len(results)), list(results))
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.grid(False, axis="y")
@@ -87,7 +100,7 @@ def scores_by_seed(results: Mapping[str, Result]) -> Figure:
     return figure
 
 
-def write_figures(result: Result, folder: Path) -> None:
+def write_figures(result: Result, folder: Path, noise: float | None = None) -> None:
     """Each figure as PDF and SVG, about one column of a paper wide."""
     with plotting.styled():
         figures = {
@@ -95,7 +108,7 @@ def write_figures(result: Result, folder: Path) -> None:
             "held_out_gap": held_out_gap(result),
         }
         if result.test_returns:
-            figures["test_returns"] = scores_by_seed({result.settings.env.name: result})
+            figures["test_returns"] = scores_by_seed({result.settings.env.name: result}, noise)
         for name, figure in figures.items():
             for suffix in ("pdf", "svg"):
                 plotting.save(figure, folder / f"{name}.{suffix}")

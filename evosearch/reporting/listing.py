@@ -2,11 +2,21 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from evosearch.reporting import text
 from evosearch.reporting.tables import Row, write_csv, write_json
-from evosearch.reporting.verdict import is_winner, judge, leader, tally
+from evosearch.reporting.trials import (
+    is_winner,
+    leader,
+    legend,
+    marks,
+    ranking,
+    searched_keys,
+    shown_params,
+    tally,
+)
+from evosearch.reporting.verdict import Verdict, judge
 from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
 
 Format = Literal["table", "json", "csv"]
@@ -14,8 +24,8 @@ Format = Literal["table", "json", "csv"]
 _METRICS = ("validation/return", "test/return", "env_steps")
 _RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
 _TRIAL_COLUMNS = (
-    "rank", "number", "state", "score", "steps_to_threshold", "on_front", "reference", "winner",
-    "provisional", "run_id", "env_steps", "reason",
+    "rank", "number", "state", "score", "expected", "share", "steps_to_threshold", "on_front",
+    "reference", "winner", "provisional", "run_id", "env_steps", "reason",
 )  # fmt: skip
 
 
@@ -32,32 +42,26 @@ def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
 
 
 def print_trials(study: StudyRecord, format: Format = "table") -> None:
-    rows = [_trial_row(study, rank, trial) for rank, trial in enumerate(study.trials, start=1)]
+    trials = ranking(study)
+    rows = [_trial_row(study, rank, trial) for rank, trial in enumerate(trials, start=1)]
     if format == "json":
         write_json(rows, sys.stdout)
     elif format == "csv":
         flat = ({**row["params"], **row} for row in rows)
         write_csv([*_TRIAL_COLUMNS, *searched_keys(study)], flat, sys.stdout)
     else:
-        trials_table(study, study.trials).print()
+        trials_table(study, trials).print()
+        text.say(" ".join(legend(study, trials)), "dim")
         text.say(f"\nTrials of {study.name}: {tally(study)}.")
-        verdict = judge(study)
-        text.say(verdict.headline, "bold")
-        for finding in verdict.findings:
-            text.say(finding)
+        print_verdict(judge(study))
 
 
-def searched_keys(study: StudyRecord) -> list[str]:
-    enqueued = sorted({key for trial in study.trials for key in trial.params})
-    return list(dict.fromkeys([*study.search.space, *enqueued]))
-
-
-def shown_params(study: StudyRecord, trial: TrialRecord) -> dict[str, Any]:
-    """A reference trial picks no option of a searched group, though the group is in use."""
-    if trial.reference is None:
-        return trial.params
-    keys = study.settings.flat()
-    return {key: "default" for key in study.search.space if key not in keys} | trial.params
+def print_verdict(verdict: Verdict) -> None:
+    if verdict.status:
+        text.say(verdict.status, "yellow")
+    text.say(verdict.headline, "bold")
+    for finding in verdict.findings:
+        text.say(finding)
 
 
 def runs_table(records: Sequence[RunRecord]) -> text.Table:
@@ -82,32 +86,38 @@ def runs_table(records: Sequence[RunRecord]) -> text.Table:
 def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Table:
     """A key that had no effect in a trial is left blank."""
     keys, best = searched_keys(study), leader(study)
-    costs = ["steps to threshold"] if study.search.objective == "pareto" else []
+    measures: dict[str, list[text.Cell]] = {"score": [trial.score for trial in trials]}
+    if any(trial.expected is not None for trial in trials):
+        measures["expected"] = [trial.expected for trial in trials]
+    if any(trial.share < 1 for trial in trials):
+        measures["share"] = [f"{trial.share:.3g}" for trial in trials]
+    if study.search.objective == "pareto":
+        measures["steps to threshold"] = list(map(_steps_to_threshold, trials))
     rows: list[list[text.Cell]] = [
         [
             str(trial.number),
             text.short_ref(trial.run.run_id),
             trial.state,
-            trial.score,
-            *(text.count(trial.steps_to_threshold) for _ in costs),
+            *measured,
             ", ".join(_remarks(study, trial, best)),
             *(text.setting(params.get(key, "")) for key in keys),
         ]
-        for trial, params in ((trial, shown_params(study, trial)) for trial in trials)
+        for trial, params, *measured in zip(
+            trials, shown_params(study, trials), *measures.values(), strict=True
+        )
     ]
-    return text.Table(["trial", "REF", "state", "score", *costs, "", *keys], rows)
+    return text.Table(["trial", "REF", "state", *measures, "", *keys], rows)
+
+
+def _steps_to_threshold(trial: TrialRecord) -> str:
+    missed = trial.score is not None and trial.steps_to_threshold is None
+    return "never" if missed else text.count(trial.steps_to_threshold)
 
 
 def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -> list[str]:
-    earlier = {selection.trial.number for selection in study.selections[:-1]}
-    remarks = {
-        trial.reference or "": trial.reference is not None,
-        "winner": is_winner(study, trial),
-        "earlier winner": trial.number in earlier and not is_winner(study, trial),
-        "on the front": trial.on_front,
-        "provisional best": study.provisional and trial is best,
-    }
-    return [remark for remark, applies in remarks.items() if applies]
+    is_best = study.provisional and best is not None and trial.number == best.number
+    remarks = {"on the front": trial.on_front, "provisional best": is_best}
+    return marks(study, trial) + [remark for remark, applies in remarks.items() if applies]
 
 
 def _run_row(record: RunRecord) -> Row:

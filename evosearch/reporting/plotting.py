@@ -17,6 +17,8 @@ from evosearch.reporting import text
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 BLUE, ORANGE, GREEN, PINK, SKY, RED = PALETTE
 GREY, INK = "#9aa3ad", "#24292f"
+PAPER, PAGE = (5.2, 3.2), (3.7, 2.9)
+"""Sizes in inches: for a paper's column, and for the report, where a phone must not shrink them."""
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a user's name is a dollar sign.
@@ -36,6 +38,9 @@ _STYLE: dict[Any, Any] = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "legend.frameon": False,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.5,
     "lines.markersize": 4.5,
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "svg.fonttype": "none",
@@ -43,23 +48,24 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def styled() -> AbstractContextManager[None]:
+def styled(size: tuple[float, float] = PAPER) -> AbstractContextManager[None]:
     """Figures are both built and saved inside this, since ticks are made when saving."""
-    return mpl.rc_context(_STYLE)
+    return mpl.rc_context(_STYLE | {"figure.figsize": size})
 
 
-def new_figure(width: float = 5.2, height: float = 3.2) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, height), layout="constrained")
+def new_figure(height: float | None = None) -> tuple[Figure, Axes]:
+    width, usual_height = mpl.rcParams["figure.figsize"]
+    figure = Figure(figsize=(width, height or usual_height), layout="constrained")
     return figure, figure.add_subplot()
 
 
 def steps_axis(axes: Axes, label: str = "env steps") -> None:
     axes.set_xlabel(label)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda steps, _: text.count(steps)))
 
 
-def legend_above(figure: Figure | SubFigure, columns: int = 4) -> None:
+def legend_above(figure: Figure | SubFigure, columns: int = 3) -> None:
     """Outside the axes it hides no data. A label that repeats is listed once."""
     handles: dict[str, Artist] = {}
     for axes in figure.axes:

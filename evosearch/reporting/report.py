@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 import shlex
 from datetime import datetime
 from pathlib import Path
@@ -11,32 +12,38 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from evosearch.core.tags import Tag
-from evosearch.reporting import figures, plotting, search_figures, summary, text, video
-from evosearch.reporting.listing import searched_keys, shown_params, trials_table
-from evosearch.reporting.verdict import (
-    Verdict,
-    has_result,
-    judge,
-    leader,
-    result_of,
-    score_meaning,
-    tally,
-    trial_name,
+from evosearch.reporting import (
+    explanation,
+    figures,
+    plotting,
+    search_figures,
+    summary,
+    text,
+    trials,
+    video,
 )
+from evosearch.reporting.listing import trials_table
+from evosearch.reporting.trials import leader, trial_name
+from evosearch.reporting.verdict import Verdict, has_result, judge, noise_of, result_of
 from evosearch.results.records import RunRecord, StudyRecord
 from evosearch.results.training import Result
 
 _SHOWN_TRIALS = 12
+_PIECE = re.compile(r"[^._]+\.|.{3,}?[._]|.+", re.DOTALL)
+"""A long key may wrap after each of these."""
 
 
 def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) -> None:
     """`run_own_code` lets the animation build an env or a policy from the user's own modules."""
-    verdict = judge(study)
-    results = _featured(study, verdict)
-    with plotting.styled():
-        pictures = _search_pictures(study) | _training_pictures(results)
-    if verdict.outcome:
-        pictures |= _animation(verdict.outcome.winner, run_own_code)
+    verdict, ranked = judge(study), trials.ranking(study)
+    outcome, results = verdict.outcome, _featured(study, verdict)
+    with plotting.styled(plotting.PAGE):
+        noise = outcome.selection.noise if outcome else None
+        pictures = _search_pictures(study) | _training_pictures(results, noise)
+    settings = {"default": study.settings.flat()}
+    if outcome:
+        pictures |= _animation(outcome.winner, run_own_code)
+        settings = {"winner": outcome.winner.settings.flat()} | settings
     commands = summary.study_commands(study)
     if arguments := study.run.tags.get(Tag.COMMAND):
         commands = {text.command(*shlex.split(arguments)): "run or resume this search"} | commands
@@ -47,32 +54,38 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
         record=study.run,
         study=study,
         verdict=verdict,
-        tally=tally(study),
-        score_meaning=score_meaning(study),
+        tested_refs=summary.TESTED_REFS,
         featured=next(iter(results), None),
         pictures=pictures,
-        top_trials=trials_table(study, study.trials[:_SHOWN_TRIALS]),
-        other_trials=trials_table(study, study.trials[_SHOWN_TRIALS:]),
-        chosen=_chosen_table(study),
+        chosen=trials.settings_table(study, outcome.selection.trial if outcome else leader(study)),
+        gist=explanation.gist(study),
+        effects=explanation.ordered_effects(study),
+        effects_table=explanation.effects_table(study),
+        tally=trials.tally(study),
+        legend=trials.legend(study, ranked),
+        trials=trials_table(study, ranked),
+        folded={
+            i for i, t in enumerate(ranked) if i >= _SHOWN_TRIALS and not trials.marks(study, t)
+        },
         finalists=_finalists_table(study),
-        settings=_settings_table(study.settings.flat() | _search_settings(study)),
+        settings=[_settings_table(settings), _settings_table({"value": _search_settings(study)})],
         commands=commands,
     )
 
 
 def write_run_report(record: RunRecord, path: Path) -> None:
-    result = result_of(record)
-    with plotting.styled():
-        pictures = _training_pictures({record.env: result})
+    result, noise = result_of(record), noise_of(record)
+    with plotting.styled(plotting.PAGE):
+        pictures = _training_pictures({record.env: result}, noise)
     _write(
         "run.html.jinja",
         path,
         title=record.name,
         record=record,
-        verdict=Verdict(summary.run_headline(result), summary.run_findings(result)),
+        verdict=Verdict(summary.run_headline(result, noise), summary.run_findings(result)),
         pictures=pictures | _animation(result, run_own_code=False),
         repeats=_repeats_table(result),
-        settings=_settings_table(result.settings.flat()),
+        settings=[_settings_table({"value": result.settings.flat()})],
         commands=summary.run_commands(record),
     )
 
@@ -85,6 +98,7 @@ def _write(template: str, path: Path, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["pieces"] = _PIECE.findall
     page = environment.get_template(template).render(now=datetime.now().astimezone(), **context)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
@@ -97,8 +111,8 @@ def _featured(study: StudyRecord, verdict: Verdict) -> dict[str, Result]:
             return {"winner": outcome.winner}
         return {"winner": outcome.winner, "baseline": outcome.baseline}
     references = [t for t in study.trials if t.reference and t.state == "complete"]
-    trials = [best, *references] if (best := leader(study)) else []
-    return {trial_name(trial): result_of(trial.run) for trial in trials if has_result(trial.run)}
+    shown = [best, *references] if (best := leader(study)) else []
+    return {trial_name(trial): result_of(trial.run) for trial in shown if has_result(trial.run)}
 
 
 def _data_uri(kind: str, content: bytes) -> str:
@@ -113,20 +127,20 @@ def _search_pictures(study: StudyRecord) -> dict[str, str]:
     if not search_figures.scored_trials(study):
         return {}
     drawn = {"history": search_figures.history(study)}
-    if searched_keys(study):
-        drawn["effects"] = search_figures.effects(study)
-    if study.search.objective == "pareto":
-        drawn["pareto"] = search_figures.pareto_front(study)
+    for effect in explanation.ordered_effects(study):
+        drawn[f"effect-{effect.key}"] = search_figures.effect(study, effect)
+    if front := search_figures.pareto_front(study):
+        drawn["pareto"] = front
     return _embed(drawn)
 
 
-def _training_pictures(results: dict[str, Result]) -> dict[str, str]:
+def _training_pictures(results: dict[str, Result], noise: float | None) -> dict[str, str]:
     if not results:
         return {}
     first = next(iter(results.values()))
     drawn = {"curves": figures.learning_curves(results), "gap": figures.held_out_gap(first)}
     if len(first.test_returns) > 1:
-        drawn["seeds"] = figures.scores_by_seed(results)
+        drawn["seeds"] = figures.scores_by_seed(results, noise)
     return _embed(drawn)
 
 
@@ -137,24 +151,9 @@ def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
     return {"animation": _data_uri("webp", picture)} if picture else {}
 
 
-def _chosen_table(study: StudyRecord) -> text.Table:
-    """The winning value of each searched key, beside its default and what was tried."""
-    trial = study.selections[-1].trial if study.selections else leader(study)
-    params, defaults = shown_params(study, trial) if trial else {}, study.settings.flat()
-    rows = [
-        [
-            key,
-            text.setting(params[key]) if key in params else search_figures.UNUSED if trial else "",
-            text.setting(defaults.get(key, defaults.get(f"{key}.name", ""))),
-            str(sweep),
-        ]
-        for key, sweep in study.search.space.items()
-    ]
-    return text.Table(["key", "winner" if study.selections else "best", "default", "space"], rows)
-
-
 def _finalists_table(study: StudyRecord) -> text.Table:
-    trials = {str(trial.number): trial for trial in study.trials}
+    """Only studies of evosearch 0.1 have any."""
+    by_number = {str(trial.number): trial for trial in study.trials}
     rows: list[list[text.Cell]] = [
         [
             trial_name(trial),
@@ -164,7 +163,7 @@ def _finalists_table(study: StudyRecord) -> text.Table:
         ]
         for selection in study.selections[-1:]
         for run in sorted(selection.finalists, key=lambda r: -r.metrics.get("objective", -math.inf))
-        if (trial := trials.get(run.tags.get(Tag.TRIAL, "")))
+        if (trial := by_number.get(run.tags.get(Tag.TRIAL, "")))
     ]
     return text.Table(["finalist", "tuning score", "on fresh seeds", "REF"], rows)
 
@@ -189,5 +188,7 @@ def _search_settings(study: StudyRecord) -> dict[str, Any]:
     return {f"search.{k}": value for k, value in study.search.flat().items() if k != "storage"}
 
 
-def _settings_table(flat: dict[str, Any]) -> text.Table:
-    return text.Table(["key", "value"], [[key, text.exact(value)] for key, value in flat.items()])
+def _settings_table(columns: dict[str, dict[str, Any]]) -> text.Table:
+    keys = dict.fromkeys(key for flat in columns.values() for key in flat)
+    rows = [[key, *(text.exact(flat.get(key, "")) for flat in columns.values())] for key in keys]
+    return text.Table(["key", *columns], rows)

@@ -1,175 +1,150 @@
 """Figures of a search. They need only the trial records, so a long study draws quickly."""
 
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from evosearch.reporting import plotting, text
-from evosearch.reporting.listing import searched_keys, shown_params
-from evosearch.reporting.verdict import is_winner
-from evosearch.results.records import StudyRecord, TrialRecord
+from evosearch.reporting.trials import is_winner, ranking, shown_params
+from evosearch.results.records import Effect, StudyRecord, TrialRecord
 
-UNUSED = "unused"
-_CHOICE_SPACING = 0.24
 _SCORE = "tuning score"
+_CHARACTERS_ACROSS = 44
+_MOST_TICKS = 5
+_MARKS: dict[str, dict[str, Any]] = {
+    "pruned": {"marker": "o", "color": plotting.GREY, "mfc": "none"},
+    "shorter trial": {"marker": "o", "color": plotting.BLUE, "mfc": "none", "alpha": 0.7},
+    "trial": {"marker": "o", "color": plotting.BLUE, "alpha": 0.7, "mew": 0, "ms": 5.5},
+    "defaults": {"marker": "s", "color": plotting.ORANGE, "mew": 0, "ms": 6},
+    "winner": {"marker": "*", "color": plotting.GREEN, "mec": "white", "mew": 0.5, "ms": 14},
+}
 
-
-@dataclass(frozen=True)
-class Scale:
-    """Lays one key's values along an axis.
-
-    A range runs from 0 to 1. Whatever does not fit on it stands to its right: choices, `auto`,
-    zero on a log scale, and trials in which the key was unused.
-    """
-
-    positions: list[float]
-    ticks: dict[float, str]
-
-
-def scale(sweep: str, values: Sequence[Any]) -> Scale:
-    is_range, is_log = re.search(r"\b(interval|range)\(", sweep), _is_log(sweep)
-
-    def on_range(value: Any) -> bool:
-        return bool(is_range) and _is_number(value) and (value > 0 or not is_log)
-
-    numbers = [value for value in values if on_range(value)]
-    ticks: dict[float, str] = {}
-    if numbers:
-        place, ticks = _range(min(numbers), max(numbers), is_log)
-    others = sorted((value for value in values if not on_range(value)), key=_choice_order)
-    start = 1 + _CHOICE_SPACING if numbers else 0
-    labels = dict.fromkeys(map(text.exact, others))
-    slots = {label: start + i * _CHOICE_SPACING for i, label in enumerate(labels)}
-    return Scale(
-        [place(value) if on_range(value) else slots[text.exact(value)] for value in values],
-        ticks | {position: label for label, position in slots.items()},
-    )
+Placed = Sequence[tuple[float, TrialRecord]]
+"""Trials, each with its position along the horizontal axis."""
 
 
 def scored_trials(study: StudyRecord) -> list[TrialRecord]:
-    return [t for t in study.trials if t.state in ("complete", "pruned") and t.score is not None]
+    return [t for t in ranking(study) if t.state in ("complete", "pruned") and t.score is not None]
 
 
 def history(study: StudyRecord) -> Figure:
     figure, axes = plotting.new_figure()
     trials = sorted(scored_trials(study), key=lambda trial: trial.number)
-    _plot_trials(axes, study, trials, [trial.number for trial in trials])
-    complete = {t.number: t.score for t in trials if t.state == "complete" and t.score is not None}
-    if complete:
-        best = list(accumulate(complete.values(), max))
-        numbers = [*complete, trials[-1].number]
-        axes.step(numbers, [*best, best[-1]], where="post", color=plotting.BLUE, lw=1, zorder=1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="trial", ylabel=_SCORE)
+    _plot_trials(axes, study, [(trial.number, trial) for trial in trials])
+    if expected := [(t.number, t.expected) for t in trials if t.expected is not None]:
+        axes.plot(*zip(*expected, strict=True), "_", color=plotting.INK, label="expected")
+    axes.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, integer=True))
+    axes.set_xlabel("trial")
     plotting.legend_above(figure)
     return figure
 
 
-def importances(shares: Mapping[str, float]) -> Figure:
-    figure, axes = plotting.new_figure()
-    keys = sorted(shares, key=lambda key: -shares[key])
-    bars = axes.barh(keys, [shares[key] for key in keys], height=0.55, color=plotting.BLUE)
-    axes.bar_label(bars, fmt="{:.0%}", padding=4)
-    axes.set(xticks=[], ylim=(max(len(keys), 4) - 0.5, -0.5))
-    axes.margins(x=0.15)
-    axes.grid(False)
-    axes.spines["bottom"].set_visible(False)
+def effect(study: StudyRecord, found: Effect) -> Figure:
+    """The trials in which the key had an effect, and the model's view of it. Only a clear effect
+    gets a curve and good values: the shape of any other is mostly noise."""
+    figure, axes = plotting.new_figure(height=2.4)
+    trials = scored_trials(study)
+    used = [
+        (params[found.key], trial)
+        for params, trial in zip(shown_params(study, trials), trials, strict=True)
+        if found.key in params
+    ]
+    if found.is_choice:
+        placed = _plot_choice(axes, found, used)
+    else:
+        placed = _plot_range(axes, found, used, _is_log(str(study.search.space[found.key])))
+    _plot_trials(axes, study, placed)
+    # Every key gets the same vertical scale, so that their effects compare by eye.
+    axes.update_datalim([(1, trial.score or 0) for trial in trials], updatex=False)
+    axes.margins(x=0.07, y=0.08)
     return figure
 
 
-def effects(study: StudyRecord) -> Figure:
-    keys, trials = searched_keys(study), scored_trials(study)
-    params = [shown_params(study, trial) for trial in trials]
-    columns = 2 if len(keys) <= 4 else 3
-    rows = math.ceil(len(keys) / columns)
-    figure = Figure(figsize=(10.6, 0.3 + 2.5 * rows), layout=ConstrainedLayoutEngine(hspace=0.1))
-    for index, key in enumerate(keys):
-        axes = figure.add_subplot(rows, columns, index + 1)
-        sweep = str(study.search.space.get(key, ""))
-        layout = scale(sweep, [values.get(key, UNUSED) for values in params])
-        _plot_trials(axes, study, trials, layout.positions)
-        axes.set_xticks(list(layout.ticks), list(layout.ticks.values()))
-        if sum(map(len, layout.ticks.values())) > 110 / columns:
-            axes.tick_params("x", rotation=30)
-        axes.margins(x=0.07, y=0.08)
-        axes.set_xlabel(f"{key} (log scale)" if _is_log(sweep) else key)
-        if index % columns == 0:
-            axes.set_ylabel(_SCORE)
-    plotting.legend_above(figure)
-    return figure
-
-
-def pareto_front(study: StudyRecord) -> Figure:
+def pareto_front(study: StudyRecord) -> Figure | None:
+    """None if no trial reached the threshold."""
+    placed = [
+        (t.steps_to_threshold, t) for t in scored_trials(study) if t.steps_to_threshold is not None
+    ]
+    if not placed:
+        return None
     figure, axes = plotting.new_figure()
-    steps = {
-        t.number: t.steps_to_threshold for t in study.trials if t.steps_to_threshold is not None
-    }
-    trials = [trial for trial in scored_trials(study) if trial.number in steps]
-    _plot_trials(axes, study, trials, [steps[trial.number] for trial in trials])
-    front = sorted((steps[trial.number], trial.score or 0) for trial in trials if trial.on_front)
-    if front:
+    _plot_trials(axes, study, placed)
+    if front := sorted((steps, trial.score or 0) for steps, trial in placed if trial.on_front):
         axes.plot(
             *zip(*front, strict=True), "o-", drawstyle="steps-post", color=plotting.RED,
             mfc="none", ms=9, lw=1, label="front",
         )  # fmt: skip
     plotting.steps_axis(axes, "env steps to the reward threshold")
-    axes.set_ylabel(_SCORE)
-    plotting.legend_above(figure, columns=5)
+    plotting.legend_above(figure)
     return figure
 
 
-def _plot_trials(
-    axes: Axes, study: StudyRecord, trials: Sequence[TrialRecord], positions: Sequence[float]
-) -> None:
+def _plot_choice(axes: Axes, found: Effect, used: Sequence[tuple[Any, TrialRecord]]) -> Placed:
+    labels = list(dict.fromkeys(map(text.exact, [*found.values, *(value for value, _ in used)])))
+    beside = np.arange(len(found.values)) + 0.2
+    marker, colour = ("D", plotting.INK) if found.is_clear else ("none", plotting.GREY)
+    axes.errorbar(beside, found.means, found.margins, fmt=marker, color=colour)
+    for value in found.good if found.is_clear else ():
+        _shade_good(axes, *(labels.index(text.exact(value)) + side for side in (-0.4, 0.4)))
+    is_crowded = (max(map(len, labels)) + 2) * len(labels) > _CHARACTERS_ACROSS
+    short = [label if len(label) < 18 else f"{label[:7]}…{label[-8:]}" for label in labels]
+    axes.set_xticks(range(len(labels)), short if is_crowded else labels, rotation=90 * is_crowded)
+    axes.set_xlabel(found.key)
+    return [(labels.index(text.exact(value)), trial) for value, trial in used]
+
+
+def _plot_range(
+    axes: Axes, found: Effect, used: Sequence[tuple[Any, TrialRecord]], is_log: bool
+) -> Placed:
+    """Values such as `auto`, and zero on a log scale, have no place on the axis."""
+    placed = [(x, t) for x, t in used if type(x) in (int, float) and (x > 0 or not is_log)]
+    means, margins = np.array(found.means), np.array(found.margins)
+    axes.fill_between(
+        found.values, means - margins, means + margins, color=plotting.GREY, alpha=0.25, lw=0
+    )
+    if found.is_clear:
+        axes.plot(found.values, means, color=plotting.INK)
+        _shade_good(axes, found.good[0], found.good[-1])
+    positions = [*found.values, *(x for x, _ in placed)]
+    ratio = max(positions) / min(positions) if is_log else 1
+    axes.set_xscale("log" if is_log else "linear")
+    if ratio > 10:
+        steps = (1,) if ratio > 200 else (1, 3)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=_MOST_TICKS + 1))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlabel(f"{found.key} (log scale)" if is_log else found.key)
+    return placed
+
+
+def _shade_good(axes: Axes, start: float, end: float) -> None:
+    axes.axvspan(start, end, color=plotting.GREEN, alpha=0.13, lw=1, zorder=0)
+
+
+def _plot_trials(axes: Axes, study: StudyRecord, placed: Placed) -> None:
+    longest = max(trial.share for trial in study.trials)
+
     def kind(trial: TrialRecord) -> str:
         if is_winner(study, trial):
             return "winner"
-        return "reference" if trial.reference else trial.state
+        if trial.reference == "defaults":
+            return "defaults"
+        if trial.state == "pruned":
+            return "pruned"
+        return "shorter trial" if trial.share < longest else "trial"
 
-    marks: dict[str, dict[str, Any]] = {
-        "pruned": {"marker": "o", "color": plotting.GREY, "mfc": "none"},
-        "complete": {"marker": "o", "color": plotting.BLUE, "alpha": 0.7, "mew": 0, "ms": 5.5},
-        "reference": {"marker": "s", "color": plotting.ORANGE, "mew": 0, "ms": 6},
-        "winner": {"marker": "*", "color": plotting.GREEN, "mec": "white", "mew": 0.5, "ms": 14},
-    }
-    for name, mark in marks.items():
-        points = [(x, t.score) for x, t in zip(positions, trials, strict=True) if kind(t) == name]
-        if points:
+    for name, mark in _MARKS.items():
+        if points := [(x, trial.score) for x, trial in placed if kind(trial) == name]:
             axes.plot(*zip(*points, strict=True), ls="", label=name, **mark)
-
-
-def _range(
-    low: float, high: float, is_log: bool
-) -> tuple[Callable[[float], float], dict[float, str]]:
-    if low == high:
-        return lambda _: 0.5, {0.5: text.setting(low)}
-    warp: Callable[[float], float] = math.log if is_log else float
-
-    def place(value: float) -> float:
-        return (warp(value) - warp(low)) / (warp(high) - warp(low))
-
-    locator: LogLocator | MaxNLocator = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10])
-    if is_log and high > 10 * low:
-        locator = LogLocator(subs=(1,) if high > 1000 * low else (1, 3), numticks=8)
-    marks = [float(mark) for mark in locator.tick_values(low, high) if mark > 0 or not is_log]
-    return place, {place(mark): f"{mark:g}" for mark in marks if -0.05 <= place(mark) <= 1.05}
+    axes.set_ylabel(_SCORE)
 
 
 def _is_log(sweep: str) -> bool:
     return re.match(r"\s*tag\(.*\blog\b", sweep) is not None
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
-
-
-def _choice_order(value: Any) -> tuple[bool, float, str]:
-    return value == UNUSED, value if _is_number(value) else math.inf, text.exact(value)

@@ -5,21 +5,18 @@ from collections.abc import Sequence
 
 from evosearch.reporting import text
 from evosearch.reporting.episode_counts import sweep_notes
-from evosearch.reporting.listing import runs_table, trials_table
-from evosearch.reporting.verdict import (
-    cause,
-    caveats,
-    describe_score,
-    is_winner,
-    judge,
-    leader,
-    score_meaning,
-    tally,
-)
+from evosearch.reporting.explanation import gist
+from evosearch.reporting.listing import print_verdict, runs_table, trials_table
+from evosearch.reporting.trials import is_winner, leader, legend, ranking, tally
+from evosearch.reporting.verdict import cause, caveats, describe_score, judge
 from evosearch.results.records import RunRecord, StudyRecord
 from evosearch.results.training import Result
 
 _TOP_TRIALS = 5
+TESTED_REFS = (
+    "These REFs are new trainings of a trial's settings, on held-out seeds. The trial's own REF "
+    "is the training that gave its tuning score."
+)
 
 Commands = dict[str, str]
 """Each shell line, with what it does."""
@@ -35,15 +32,14 @@ def print_run(record: RunRecord, result: Result) -> None:
 def print_study(study: StudyRecord) -> None:
     verdict = judge(study)
     text.say(f"\nStudy {study.name}. Trials: {tally(study)}.\n")
-    top = [t for i, t in enumerate(study.trials) if i < _TOP_TRIALS or is_winner(study, t)]
+    top = [t for i, t in enumerate(ranking(study)) if i < _TOP_TRIALS or is_winner(study, t)]
     trials_table(study, top).print()
-    text.say(score_meaning(study), "dim")
+    text.say(" ".join(legend(study, top)), "dim")
+    text.say("\n" + "\n".join(gist(study)) + "\n")
     if verdict.scores:
-        text.say()
         verdict.scores.print()
-    text.say(f"\n{verdict.headline}", "bold")
-    for finding in verdict.findings:
-        text.say(finding)
+        text.say(f"{TESTED_REFS}\n", "dim")
+    print_verdict(verdict)
     _close(_study_ref(study) or study.run.run_id, study_commands(study))
 
 
@@ -68,9 +64,9 @@ def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
     _close(parent.run_id, commands)
 
 
-def run_headline(result: Result) -> str:
+def run_headline(result: Result, noise: float | None = None) -> str:
     if result.test_returns:
-        return f"Test return {describe_score(result.test_returns)}."
+        return f"Test return {describe_score(result.test_returns, noise)}."
     scores = [repeat.validation_return for repeat in result.repeats]
     return f"Validation return {describe_score(scores)}. This run was not tested."
 

@@ -55,6 +55,11 @@ def _rounded(value: float, error: float, sign: str) -> str:
     return cell
 
 
+def rounded(value: float) -> str:
+    """A model's estimate, which is good for three digits at most."""
+    return f"{float(f'{value:.3g}'):,.12g}"
+
+
 def count(value: float | None) -> str:
     """1_250_000 is `1.25M`."""
     if value is None or not math.isfinite(value):

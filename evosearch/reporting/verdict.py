@@ -8,9 +8,11 @@ from evosearch.core.intervals import Interval, mean_interval, paired_difference
 from evosearch.errors import UserError
 from evosearch.reporting import text
 from evosearch.reporting.episode_counts import episode_notes, sweep_notes
-from evosearch.results.records import RunRecord, Selection, StudyRecord, TrialRecord
-from evosearch.results.training import Result
+from evosearch.reporting.trials import leader, trial_name
+from evosearch.results.records import FINISHED, RunRecord, Selection, StudyRecord
+from evosearch.results.training import Repeat, Result
 from evosearch.tracking.artifacts import read_result
+from evosearch.tracking.metrics import NOISE
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Verdict:
     scores: text.Table | None = None
     outcome: FinalTest | None = None
     """Of the newest selection."""
+    status: str | None = None
+    """Why the study is not finished, if it is not."""
 
 
 def has_result(record: RunRecord) -> bool:
@@ -52,6 +56,11 @@ def result_of(record: RunRecord) -> Result:
             f"of its own. Pick a finished training from `{text.command('list')}`."
         )
     return read_result(record.folder())
+
+
+def noise_of(record: RunRecord) -> float | None:
+    """Its selection's noise, if it is a winner or a baseline: their intervals allow for it."""
+    return record.metrics.get(NOISE)
 
 
 def cause(record: RunRecord) -> str:
@@ -87,33 +96,6 @@ def _seeds(interval: Interval, trained: int) -> str:
     return "one training seed" if trained == 1 else text.plural(trained, "training seed")
 
 
-def trial_name(trial: TrialRecord) -> str:
-    return f"trial {trial.number}" + (f" ({trial.reference})" if trial.reference else "")
-
-
-def leader(study: StudyRecord) -> TrialRecord | None:
-    """The best complete trial, by the score that the search itself saw."""
-    return next((trial for trial in study.trials if trial.state == "complete"), None)
-
-
-def is_winner(study: StudyRecord, trial: TrialRecord) -> bool:
-    return bool(study.selections) and study.selections[-1].trial.number == trial.number
-
-
-def tally(study: StudyRecord) -> str:
-    states = Counter(trial.state for trial in study.trials)
-    return ", ".join(f"{number:,} {state}" for state, number in states.items()) or "none yet"
-
-
-def score_meaning(study: StudyRecord) -> str:
-    measure = (
-        "mean height of the validation curve"
-        if study.search.objective == "auc"
-        else "validation return"
-    )
-    return f"A trial's score is its {measure}."
-
-
 def judge(study: StudyRecord) -> Verdict:
     if not study.selections:
         return _before_selection(study)
@@ -121,7 +103,8 @@ def judge(study: StudyRecord) -> Verdict:
     winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
     score = describe_score(outcome.winner.test_returns, outcome.selection.noise)
     headline = f"Winner: {winner}, test return {score}."
-    findings = [_against_defaults(outcome), *caveats(outcome.winner, "the winner's ")]
+    notes = [_against_defaults(outcome), _reached(outcome), _luck(study), _budget_advice(outcome)]
+    findings = [*filter(None, notes), *caveats(outcome.winner, "the winner's ")]
     if outcome.baseline and not outcome.defaults_won:
         findings += episode_notes(outcome.baseline, "the baseline's ")
     if study.provisional:
@@ -130,28 +113,32 @@ def judge(study: StudyRecord) -> Verdict:
     findings += _trial_notes(study) + [
         _earlier(selection) for selection in study.selections[-2::-1]
     ]
-    return Verdict(headline, findings, _scores(study, outcome), outcome)
+    return Verdict(headline, findings, _scores(study, outcome), outcome, _status(study))
 
 
 def _before_selection(study: StudyRecord) -> Verdict:
-    best = leader(study)
-    if best is None:
-        return Verdict("No trial has completed.", _trial_notes(study))
-    return Verdict(
-        f"Provisional best: {trial_name(best)}, tuning score {text.score(best.score)}.",
-        [
-            "No final selection has finished. This score comes from the seeds that ranked the "
-            "trials, so luck is part of it, and nothing has been tested yet.",
-            *_trial_notes(study),
-        ],
-    )
+    headline, findings = "No trial has completed.", _trial_notes(study)
+    if best := leader(study):
+        headline = f"Provisional best: {trial_name(best)}, tuning score {text.score(best.score)}."
+        findings.insert(0, "No winner has been tested yet, and the best score is partly luck.")
+    return Verdict(headline, findings, status=_status(study))
+
+
+def _status(study: StudyRecord) -> str | None:
+    finished = sum(trial.state in FINISHED for trial in study.trials)
+    done = f"{finished:,} of {text.plural(max(study.search.trials, len(study.trials)), 'trial')}"
+    return {
+        "running": f"This study is still running, unless its process died: {done} finished.",
+        "killed": f"This study was stopped after {done}. Its command resumes it.",
+        "failed": f"This study failed after {done}: {cause(study.run)}",
+    }.get(study.run.state)
 
 
 def _against_defaults(outcome: FinalTest) -> str:
-    if outcome.defaults_won and not outcome.selection.finalists:
-        return "The defaults won unopposed: no trial with other settings was a finalist."
-    if outcome.defaults_won:
+    if outcome.defaults_won and outcome.selection.finalists:
         return "The defaults won: no trial beat them when retrained on fresh seeds."
+    if outcome.defaults_won:
+        return "The defaults won: the trials gave no reason to expect more of other settings."
     if outcome.baseline is None:
         reason = cause(outcome.selection.baseline)
         return f"There is no baseline to compare with, as the defaults failed: {reason}"
@@ -171,6 +158,59 @@ def _against_defaults(outcome: FinalTest) -> str:
     else:
         meaning = "The winner is worse than the defaults on these seeds: keep the defaults."
     return f"{start} (95% interval {span(gap, '+')}). {meaning}"
+
+
+def _reached(outcome: FinalTest) -> str | None:
+    if (threshold := outcome.winner.settings.env.threshold) is None:
+        return None
+
+    def count(result: Result) -> str:
+        scores = result.test_returns
+        return f"{sum(threshold <= score < math.inf for score in scores)} of {len(scores)}"
+
+    counts = count(outcome.winner)
+    if outcome.baseline and not outcome.defaults_won:
+        counts += f" for the winner, {count(outcome.baseline)} for the defaults"
+    return f"Held-out seeds whose test return reached env.threshold ({threshold:g}): {counts}."
+
+
+def _luck(study: StudyRecord) -> str | None:
+    """Why the winner is not the trial with the top score."""
+    selection, top = study.selections[-1], leader(study)
+    if top is None or top.params == selection.trial.params:
+        return None
+    start = f"Trial {top.number} had the top score, {text.score(top.score)}, but"
+    if selection.finalists:
+        return f"{start} the finalists' scores on fresh seeds chose the winner."
+    if top.expected is None:
+        return None
+    ours, theirs = text.scores([selection.trial.expected, top.expected])
+    return (
+        f"{start} one score is partly luck. Going by all the trials, the winner's settings are "
+        f"expected to score {ours}, and that trial's {theirs}."
+    )
+
+
+def _budget_advice(outcome: FinalTest) -> str | None:
+    if outcome.baseline is None:
+        return None
+    rise = mean_interval([_late_rise(repeat) for repeat in outcome.winner.repeats])
+    gain = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns).mean
+    if not rise.low > max(gain, 0):
+        return None
+    unit = "generations" if outcome.winner.settings.budget.generations else "steps"
+    return (
+        f"A larger budget.{unit} is likely to help more than tuning did: the winner's validation "
+        f"return still rose by {text.score(rise.mean)} in the second half of training, while "
+        f"tuning gained {text.score(gain) if gain > 0 else 'nothing'}."
+    )
+
+
+def _late_rise(repeat: Repeat) -> float:
+    """Each half's best is flattered by luck alike, so a noisy plateau shows no rise."""
+    steps, values = repeat.series("validation_return")
+    early, late = values[2 * steps <= repeat.steps], values[2 * steps > repeat.steps]
+    return float(late.max() - early.max()) if early.size and late.size else math.nan
 
 
 def caveats(result: Result, whose: str = "the run's ") -> list[str]:

@@ -9,11 +9,19 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up_records import make_result, make_run, make_selection, make_study, make_trials
+from made_up_records import (
+    make_result,
+    make_run,
+    make_selection,
+    make_study,
+    make_trials,
+    make_wide_study,
+)
 
-from evosearch.reporting import text
+from evosearch.reporting import search_figures, text
 from evosearch.reporting.listing import print_runs, print_trials, runs_table, trials_table
 from evosearch.reporting.tables import write_csv, write_tables
+from evosearch.results.records import TrialRecord
 
 
 def read_csv(content):
@@ -98,11 +106,57 @@ def test_a_running_study_is_listed_as_provisional(tmp_path, capsys):
     assert "provisional best" in capsys.readouterr().out.splitlines()[1]
 
 
-def test_a_reference_trial_shows_the_default_of_a_searched_group(tmp_path):
-    study = make_study(tmp_path, make_trials(tmp_path, 2))
-    study = replace(study, search=study.search.replace({"space": {"policy": "mlp,linear"}}))
-    table = trials_table(study, study.trials)
-    assert [row[table.header.index("policy")] for row in table.rows] == ["", "default"]
+def column(table, title):
+    return [row[table.header.index(title)] for row in table.rows]
+
+
+def test_a_key_left_at_its_default_shows_it_unless_it_had_no_effect(tmp_path):
+    defaults, other = make_trials(tmp_path, 2)[::-1]
+    chosen = {"policy": "linear", "nes.sigma": 0.05, "switchover": 0.5}
+    trials = [defaults, replace(other, params=chosen), replace(other, params={"switchover": 1.0})]
+    study = make_study(tmp_path, trials)
+    space = {"policy": "mlp,linear", "switchover": "interval(0,1)"}
+    table = trials_table(replace(study, search=study.search.replace({"space": space})), trials)
+    assert column(table, "policy") == ["mlp", "linear", "mlp"]
+    assert column(table, "nes.sigma") == [str(study.settings.nes.sigma), "0.05", ""]
+
+
+def test_every_format_has_the_expected_score_and_the_share(tmp_path, capsys):
+    study = make_wide_study(tmp_path)
+    print_trials(study, "json")
+    as_json = json.loads(capsys.readouterr().out)
+    print_trials(study, "csv")
+    as_csv, table = read_csv(capsys.readouterr().out), trials_table(study, study.trials)
+    for name in ("expected", "share"):
+        values = [getattr(trial, name) for trial in study.trials]
+        assert [row[name] for row in as_json] == [float(row[name]) for row in as_csv] == values
+        assert list(map(float, column(table, name))) == values
+    old = make_study(tmp_path, make_trials(tmp_path, 3))
+    assert not {"expected", "share"} & set(trials_table(old, old.trials).header)
+
+
+def test_listing_does_not_wait_for_the_effects(tmp_path):
+    print_trials(replace(make_wide_study(tmp_path), effects=pytest.fail))
+
+
+def test_a_trial_that_never_reached_the_threshold_is_not_the_fastest(tmp_path, capsys):
+    def trial(number, score, steps, on_front):
+        run = make_run(tmp_path, metrics={"env_steps": 2000.0, "repeats": 2.0})
+        return TrialRecord(number, "complete", {}, score, None, run, steps, on_front)
+
+    # CartPole's threshold is 475. One of the last trial's two trainings got there.
+    trials = [trial(0, 500, 1100, True), trial(1, 9, 1000, True), trial(2, 480, 1200, False)]
+    study = make_study(tmp_path, [*trials, trial(3, 300, 900, False)])
+    study = replace(study, search=study.search.replace({"objective": "pareto"}))
+    print_trials(study, "json")
+    rows = json.loads(capsys.readouterr().out)
+    assert [(row["number"], row["steps_to_threshold"], row["on_front"]) for row in rows] == [
+        (0, 1100, True), (2, 1200, False), (3, 900, False), (1, None, False),
+    ]  # fmt: skip
+    print_trials(study)
+    assert "never" in capsys.readouterr().out.splitlines()[4]
+    lines = search_figures.pareto_front(study).axes[0].lines
+    assert {steps for line in lines for steps in line.get_xdata()} == {900, 1100, 1200}
 
 
 def test_exported_tables_hold_every_score_and_generation(tmp_path):

@@ -6,19 +6,29 @@ import re
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import made_up_records as made_up
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from made_up_records import make_result, make_run, make_selection, make_study, make_trials
+from made_up_records import (
+    make_effect,
+    make_result,
+    make_run,
+    make_selection,
+    make_study,
+    make_trials,
+    make_wide_study,
+)
 from PIL import Image
 
-from evosearch.reporting import figures, search_figures
+from evosearch.core.intervals import mean_interval
+from evosearch.reporting import figures, plotting, search_figures
+from evosearch.reporting.compare import compare
 from evosearch.reporting.report import write_report, write_run_report
-from evosearch.reporting.verdict import judge
+from evosearch.reporting.trials import settings_table
+from evosearch.reporting.verdict import judge, result_of, span
 from evosearch.results.records import TrialRecord
 
 SCORES = [281.0, 275.5, 290.25, 268.0, 284.0]
@@ -62,7 +72,11 @@ def finished(tmp_path_factory):
     selection = make_selection(root, best, SCORES, [score - 9 for score in reversed(SCORES)])
     study = make_study(root, [best, *rest], [selection], name=AWKWARD)
     search = study.search.replace({"storage": "postgresql://me:hunter2@127.0.0.1/db"})
-    study = replace(study, search=search)
+    effects = [
+        make_effect("l2_decay", [1e-4, 1e-2, 0.1], [1, 3, 2]),
+        make_effect("policy.note", ["plain", AWKWARD], [1, 2], is_choice=True),
+    ]
+    study = replace(study, search=search, effects=lambda: effects)
     return study, report(study, root)
 
 
@@ -74,10 +88,10 @@ def test_the_report_has_the_verdict_every_trial_and_every_figure(finished):
     assert f"evosearch reproduce {study.selections[0].winner.run_id}" in page.text
     assert "123.4" in page.text
     assert set(page.pictures) == {
-        "animation", "seeds", "history", "importances", "effects", "curves", "gap",
+        "animation", "seeds", "history", "effect-l2_decay", "effect-policy.note", "curves", "gap",
     }  # fmt: skip
     assert {"switchover to NES", "winner", "baseline"} <= page.words_in("curves")
-    assert {"l2_decay (log scale)", "0.001", "unused", "[0.5, 1.0]"} <= page.words_in("effects")
+    assert {"l2_decay (log scale)", "0.001"} <= page.words_in("effect-l2_decay")
     assert Image.open(io.BytesIO(page.pictures["animation"])).n_frames > 1
 
 
@@ -87,7 +101,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(finished):
     assert not re.search(r"url\(|@import|hunter2", page.source)
     assert "script" not in page.tags
     assert AWKWARD in page.text
-    assert AWKWARD in page.words_in("effects")
+    assert "<script…/script>" in page.words_in("effect-policy.note")
 
 
 def test_a_running_pareto_study_shows_its_front_and_its_leader(tmp_path):
@@ -96,12 +110,14 @@ def test_a_running_pareto_study_shows_its_front_and_its_leader(tmp_path):
         for trial in make_trials(tmp_path, 5)
     ]
     trials = [replace(t, run=make_run(tmp_path, make_result([9.0], tested=False))) for t in trials]
-    study = make_study(tmp_path, trials, importances=dict)
+    study = make_study(
+        tmp_path, trials, settings=make_result([1], changes={"env.threshold": 0}).settings
+    )
     page = report(replace(study, search=study.search.replace({"objective": "pareto"})), tmp_path)
     assert "Provisional best: trial 4" in page.text
     assert "front" in page.words_in("pareto")
     assert {"trial 4", "trial 0 (defaults)"} <= page.words_in("curves")
-    assert not {"importances", "animation", "seeds"} & set(page.pictures)
+    assert not {"animation", "seeds"} & set(page.pictures)
 
 
 @pytest.mark.parametrize("failures", [0, 3])
@@ -150,21 +166,76 @@ def test_paper_figures_are_vector_files_with_embedded_fonts(tmp_path):
         assert b"/Type3" not in pdf
 
 
-def test_a_log_scale_spaces_decades_evenly():
-    scale = search_figures.scale("tag(log, interval(1e-4, 1))", [1e-4, 1e-2, 1, 0, "auto"])
-    assert scale.positions[:3] == pytest.approx([0, 0.5, 1])
-    assert [scale.ticks[position] for position in scale.positions[3:]] == ["0", "auto"]
+def test_each_test_mark_is_at_the_step_of_the_policy_that_was_kept():
+    result = make_result([90, 190, 40])
+    early, last, start = result.repeats
+    early = replace(early, validation_return=early.curve[3].validation_return)
+    result = replace(result, repeats=(early, last, replace(start, validation_return=999)))
+    (marks,) = (x for x in figures.held_out_gap(result).axes[0].lines if x.get_label() == "test")
+    assert marks.get_xydata().tolist() == [[4000, 90], [10_000, 190], [0, 40]]
 
 
-def test_choices_are_spaced_evenly_in_numeric_order():
-    scale = search_figures.scale("choice(8, 64, 1024)", [1024, 8, "unused", 64])
-    assert [scale.ticks[x] for x in sorted(scale.positions)] == ["8", "64", "1024", "unused"]
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    root = tmp_path_factory.mktemp("wide")
+    study = make_wide_study(root)
+    return study, report(study, root)
 
 
-@given(
-    st.sampled_from(["interval(0, 9)", "tag(log, interval(1, 9))", "choice(a, b)"]),
-    st.lists(st.integers(-(10**6), 10**6).map(lambda n: n / 1000), min_size=1),
-)
-def test_every_scale_keeps_different_values_apart(sweep, values):
-    positions = search_figures.scale(sweep, values).positions
-    assert len(set(positions)) == len(set(values)) == len(set(zip(values, positions, strict=True)))
+def test_the_winners_table_has_its_key_from_outside_the_space(wide):
+    study, _ = wide
+    rows = settings_table(study, study.selections[0].trial).rows
+    assert [row[0] for row in rows] == [*study.search.space, "policy.hidden"]
+    assert rows[-1] == ["policy.hidden", "[64, 64]", "[16]", "not searched"]
+    assert len(settings_table(study, study.trials[1]).rows) == len(study.search.space)
+
+
+def test_the_report_explains_its_terms_and_labels_the_settings(wide):
+    _, page = wide
+    words = " ".join(page.text.split())
+    for phrase in ("DE (differential evolution)", "natural evolution", "The switchover is the"):
+        assert phrase in words
+    assert "The trial's own REF is the training that gave its tuning score" in words
+    assert re.search(
+        r'>repeats</td><td data-title="winner"[^>]*>5<.*"default"[^>]*>1<', page.source
+    )
+
+
+def test_the_ticks_of_eight_keys_do_not_collide_and_only_clear_effects_get_a_curve(wide):
+    study, _ = wide
+    options = [f"a long option {number}" for number in range(12)]
+    crowded = make_effect("policy.name", options, range(12), is_clear=False, is_choice=True)
+    for effect in (*study.effects(), crowded):
+        with plotting.styled(plotting.PAGE):
+            figure = search_figures.effect(study, effect)
+            figure.draw_without_rendering()
+            (axes,) = figure.axes
+            low, high = axes.get_xlim()
+            shown = [x for x in axes.get_xticklabels() if low <= x.get_position()[0] <= high]
+            boxes = [label.get_window_extent() for label in shown]
+        assert len(boxes) >= 2
+        assert all(left.x1 < right.x0 for left, right in pairwise(boxes)), effect.key
+        curves = [x for x in axes.lines if np.array_equal(x.get_ydata(), effect.means)]
+        assert bool(curves) == bool(axes.patches) == effect.is_clear
+
+
+def test_every_place_gives_the_winner_the_same_interval(wide, tmp_path, capsys, monkeypatch):
+    study, page = wide
+    selection, drawn = study.selections[0], []
+    scores = result_of(selection.winner).test_returns
+    interval = mean_interval(scores, selection.noise)
+    assert interval.low < mean_interval(scores).low - 10
+    assert page.text.count(span(interval)) == 2  # the headline and the table
+
+    def keep(figure):
+        drawn.extend(list(line.get_xdata()) for line in figure.axes[0].lines)
+        return b""
+
+    monkeypatch.setattr(plotting, "svg", keep)
+    winner = replace(selection.winner, metrics={"noise": selection.noise})
+    write_report(replace(study, effects=list), tmp_path / "study.html")
+    write_run_report(winner, tmp_path / "run.html")
+    assert drawn.count([interval.low, interval.high]) == 2
+    assert span(interval) in Page(tmp_path / "run.html").text
+    compare([winner, selection.baseline], tmp_path / "curves.svg")
+    assert span(interval) in capsys.readouterr().out

@@ -6,13 +6,21 @@ from html import unescape
 
 import numpy as np
 import pytest
-from made_up_records import make_result, make_run, make_selection, make_study, make_trials
+from made_up_records import (
+    make_result,
+    make_run,
+    make_selection,
+    make_study,
+    make_trials,
+    make_wide_study,
+)
 from scipy import stats
 
 from evosearch.reporting.listing import print_trials
 from evosearch.reporting.report import write_report
 from evosearch.reporting.summary import print_grid, print_run, print_study
 from evosearch.reporting.verdict import describe_score, judge
+from evosearch.tracking.artifacts import write_result
 
 WINNER = [281.0, 275.5, 290.25, 268.0, 284.0]
 
@@ -53,6 +61,75 @@ def test_the_verdict_gives_scipys_intervals(tmp_path, trials):
 def test_the_verdict_says_what_the_difference_means(tmp_path, trials, baseline, words):
     selection = make_selection(tmp_path, trials[0], WINNER, baseline)
     assert words in judge(make_study(tmp_path, trials, [selection])).findings[0]
+
+
+def findings(root, trials, winner, baseline=None):
+    selection = make_selection(root, trials[0], winner, baseline)
+    return " ".join(judge(make_study(root, trials, [selection])).findings)
+
+
+def test_the_verdict_counts_the_seeds_that_reached_the_threshold(tmp_path, trials):
+    winner, baseline = [475.0, 500, 474.9, 490, 20], [480.0, 9, 9, 9, 9]
+    told = findings(tmp_path, trials, winner, baseline)
+    assert "env.threshold (475): 3 of 5 for the winner, 1 of 5 for the defaults." in told
+    assert "env.threshold (475): 3 of 5." in findings(tmp_path, trials, winner)
+
+
+@pytest.mark.parametrize(("gain", "is_advised"), [(-50, True), (20, True), (170, False)])
+def test_a_larger_budget_is_advised_if_the_curves_clearly_outgrew_the_gain(
+    tmp_path, trials, gain, is_advised
+):
+    # The curves rise by 174 ± 6 from the last validation of their first half.
+    told = findings(tmp_path, trials, WINNER, [score - gain for score in WINNER])
+    assert ("A larger budget.steps" in told) == ("rose by 173.8" in told) == is_advised
+
+
+def test_a_noisy_plateau_is_seldom_taken_for_a_rise(tmp_path, trials):
+    random, result, advised = np.random.default_rng(0), make_result(WINNER), 0
+    selection = make_selection(tmp_path, trials[0], WINNER)
+    study = make_study(tmp_path, trials, [selection])
+
+    def level(repeat):
+        curve = [replace(p, validation_return=random.normal(280, 20)) for p in repeat.curve]
+        return replace(repeat, curve=tuple(curve))
+
+    for _ in range(20):
+        flat = replace(result, repeats=tuple(map(level, result.repeats)))
+        write_result(flat, selection.winner.folder())
+        advised += "A larger budget" in " ".join(judge(study).findings)
+    assert advised <= 2
+
+
+def test_the_verdict_says_why_the_top_score_did_not_win(tmp_path, trials):
+    told = " ".join(judge(make_wide_study(tmp_path)).findings)
+    assert "Trial 0 had the top score, 300.0, but one score is partly luck" in told
+    assert "expected to score 260.0, and that trial's 230.0" in told
+    assert "top score" not in findings(tmp_path, trials, WINNER)
+    old = make_study(tmp_path, trials, [make_selection(tmp_path, trials[2], WINNER)])
+    assert "but the finalists' scores" in " ".join(judge(old).findings)
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ("running", "still running, unless its process died: 9 of 40 trials finished"),
+        ("killed", "stopped after 9 of 40 trials. Its command resumes it"),
+        ("failed", "failed after 9 of 40 trials: no room"),
+    ],
+)
+def test_an_unfinished_study_says_so_and_explains_its_trials(
+    tmp_path, trials, capsys, state, words
+):
+    run = make_run(tmp_path, role="study", state=state, tags={"evosearch.reason": "no room"})
+    killed = replace(trials[0], number=9, state="killed", score=None)
+    study = make_study(tmp_path, [*trials, killed], run=run)
+    print_trials(study)
+    told = capsys.readouterr().out
+    assert words in told
+    assert "A killed trial was interrupted" in told
+    assert "A pruned trial was stopped early" in told
+    write_report(replace(study, trials=(killed,)), tmp_path / "report.html")
+    assert '<p class="status">This study' in (tmp_path / "report.html").read_text()
 
 
 def run_scoring(root, scores, role):
