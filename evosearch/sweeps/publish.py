@@ -12,6 +12,7 @@ from evosearch.config.files import experiment_yaml
 from evosearch.core.secrets import redact
 from evosearch.results.records import Choice, State, StudyRecord
 from evosearch.runs.studies import STUDY_FILE, RecordCopy
+from evosearch.sweeps.marks import mark_runs
 from evosearch.sweeps.plan import Plan
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
@@ -41,6 +42,7 @@ def publish(store: Store, study: StudyRecord) -> None:
     """For a finished study. None of these files is worth losing the study for."""
     steps: dict[str, Callable[[Store, StudyRecord, Path], None]] = {
         "winner's experiment file": _experiment_file,
+        "marks in MLflow": lambda store, study, _: mark_runs(store, study),
         "report": _report,
         "winner's MLflow model": _model,
     }

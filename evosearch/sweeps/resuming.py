@@ -1,12 +1,15 @@
 """Which study a search command goes on with, if any."""
 
 import json
+import re
 import shlex
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.launchers import SHARED_STORE
 from evosearch.cluster.trial_store import TrialStore
 from evosearch.core.tags import Tag
@@ -17,6 +20,8 @@ from evosearch.runs.studies import RecordCopy, find_study, read_jobs, study_of
 from evosearch.sweeps.plan import Plan
 from evosearch.tracking.store import Store
 from evosearch.tuning.trials import Trial
+
+_TRIALS = re.compile(r"\+*(search\.trials|hydra\.sweeper\.n_trials)=")
 
 
 def is_outdated(plan: Plan, store: Store, record: TrialStore) -> bool:
@@ -93,6 +98,23 @@ def begin_record(
     record.set("parent", adopted.run_id if adopted else _new_parent(plan, store, arguments))
 
 
+def update_command(
+    plan: Plan, store: Store, coordinator: Coordinator[TrialStore], arguments: Sequence[str]
+) -> None:
+    """The stored command must resume all of the study. A program that extends it has no command,
+    so the old one gets the new number of trials."""
+    record, trials = coordinator.record, plan.search.trials
+    if trials < max([len(record.trials), *(node.size for node in coordinator.others)]):
+        return
+    stored = store.get(record.parent_id).tags.get(Tag.COMMAND, "")
+    if not arguments:
+        with suppress(ValueError):  # Anyone can edit a tag.
+            kept = [word for word in shlex.split(stored) if not _TRIALS.match(word)]
+            arguments = [*kept, f"search.trials={trials}"] if kept else []
+    if arguments and shlex.join(arguments) != stored:
+        store.annotate(record.parent_id, tags={Tag.COMMAND: shlex.join(arguments)})
+
+
 def retry_purged_tests(store: Store, record: TrialStore) -> bool:
     """Gives whether `mlflow gc` has removed the newest winner or baseline, to be trained again."""
     newest = str(record.attrs.get("selected"))
@@ -134,6 +156,8 @@ def _new_parent(plan: Plan, store: Store, arguments: Sequence[str]) -> str:
         tags[Tag.COMMAND] = shlex.join(arguments)
     # Unlike a tag, a param cannot be edited, so the study is always found by its name.
     params = {key: value for key, value in plan.identity.items() if key.startswith("search.")}
+    # The parent shows the winner's score, which must not stand beside a searched key's default.
+    params |= plan.search.space
     return store.start(
         plan.settings, "study", plan.name, study=plan.name, tags=tags, start=plan.start,
         params=params | {Tag.STUDY: plan.name},
