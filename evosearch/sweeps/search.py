@@ -93,6 +93,7 @@ class Search(Sweep[TrialStore]):
         has_lost_a_test = resuming.retry_purged_tests(store, record)
         if has_lost_a_test or record.state != "complete" or TrialQueue(plan, coordinator).unstarted:
             retry_failures(record)
+            resuming.update_command(plan, store, coordinator, self._arguments)
             if not coordinator.others:
                 publish_inputs(store, record, plan)
             self.set_state(store, record, "running")
