@@ -26,22 +26,19 @@ def gist(study: StudyRecord) -> list[str]:
             return [f"All {trials} scored the same, so no key made a difference."]
         return ["There are too few trials to tell which keys matter."]
     sentences = [_describe(study, effect) for effect in effects if effect.is_clear]
-    if unclear := [effect for effect in effects if not effect.is_clear]:
-        which = "No other key's" if sentences else "No key's"
-        hidden = text.rounded(max(effect.high for effect in unclear))
-        sentences.append(
-            f"{which} effect can be told from noise in {trials}. An effect of up to {hidden} "
-            "could have been missed; more trials would narrow that."
-        )
+    if not sentences:
+        return [f"No key's effect can be told from noise in {trials}. More trials may show one."]
+    if len(sentences) < len(effects):
+        sentences.append(f"No other key's effect can be told from noise in {trials}.")
     return sentences
 
 
 def effects_table(study: StudyRecord) -> text.Table:
+    """Of the clear effects."""
     rows = [
         [e.key, text.rounded(e.size), _span(e), _good_values(e), text.setting(e.best)]
-        if e.is_clear
-        else [e.key, "not clear", f"0 to {text.rounded(e.high)}", "", ""]
         for e in ordered_effects(study)
+        if e.is_clear
     ]
     return text.Table(["key", "moves the score by", "95% interval", "good values", "best"], rows)
 

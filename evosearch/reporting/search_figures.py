@@ -45,8 +45,8 @@ def history(study: StudyRecord) -> Figure:
 
 
 def effect(study: StudyRecord, found: Effect) -> Figure:
-    """The trials in which the key had an effect, and the model's view of it. Only a clear effect
-    gets a curve and good values: the shape of any other is mostly noise."""
+    """The trials in which the key was used. Only a clear effect also gets the model's curve and
+    good values: the shape of any other is mostly noise."""
     figure, axes = plotting.new_figure(height=2.4)
     trials = scored_trials(study)
     used = [
@@ -86,11 +86,11 @@ def pareto_front(study: StudyRecord) -> Figure | None:
 
 def _plot_choice(axes: Axes, found: Effect, used: Sequence[tuple[Any, TrialRecord]]) -> Placed:
     labels = list(dict.fromkeys(map(text.exact, [*found.values, *(value for value, _ in used)])))
-    beside = np.arange(len(found.values)) + 0.2
-    marker, colour = ("D", plotting.INK) if found.is_clear else ("none", plotting.GREY)
-    axes.errorbar(beside, found.means, found.margins, fmt=marker, color=colour)
-    for value in found.good if found.is_clear else ():
-        _shade_good(axes, *(labels.index(text.exact(value)) + side for side in (-0.4, 0.4)))
+    if found.is_clear:
+        beside = np.arange(len(found.values)) + 0.2
+        axes.errorbar(beside, found.means, found.margins, fmt="D", color=plotting.INK)
+        for value in found.good:
+            _shade_good(axes, *(labels.index(text.exact(value)) + side for side in (-0.4, 0.4)))
     is_crowded = (max(map(len, labels)) + 2) * len(labels) > _CHARACTERS_ACROSS
     short = [label if len(label) < 18 else f"{label[:7]}…{label[-8:]}" for label in labels]
     axes.set_xticks(range(len(labels)), short if is_crowded else labels, rotation=90 * is_crowded)
@@ -103,11 +103,10 @@ def _plot_range(
 ) -> Placed:
     """Values such as `auto`, and zero on a log scale, have no place on the axis."""
     placed = [(x, t) for x, t in used if type(x) in (int, float) and (x > 0 or not is_log)]
-    means, margins = np.array(found.means), np.array(found.margins)
-    axes.fill_between(
-        found.values, means - margins, means + margins, color=plotting.GREY, alpha=0.25, lw=0
-    )
     if found.is_clear:
+        means, margins = np.array(found.means), np.array(found.margins)
+        band = means - margins, means + margins
+        axes.fill_between(found.values, *band, color=plotting.GREY, alpha=0.25, lw=0)
         axes.plot(found.values, means, color=plotting.INK)
         _shade_good(axes, found.good[0], found.good[-1])
     positions = [*found.values, *(x for x, _ in placed)]

@@ -30,14 +30,12 @@ def test_a_clear_effect_has_its_size_interval_and_good_values(tmp_path):
 def test_nothing_is_claimed_for_an_effect_that_is_not_clear(tmp_path):
     unclear = make_effect("l2_decay", [0.001, 0.0123], [0, 200], is_clear=False)
     (sentence,) = gist(study_with(tmp_path, unclear))
-    assert sentence.startswith("No key's effect can be told from noise in 9 trials.")
-    assert "up to 300 could have been missed" in sentence
+    assert (
+        sentence == "No key's effect can be told from noise in 9 trials. More trials may show one."
+    )
     study = study_with(tmp_path, unclear, make_effect("switchover", [0, 0.5, 1], [1, 9, 1]))
     assert gist(study)[1].startswith("No other key's effect")
-    assert effects_table(study).rows == [
-        ["switchover", "8", "4 to 12", "0.5", "0.5"],
-        ["l2_decay", "not clear", "0 to 300", "", ""],
-    ]
+    assert effects_table(study).rows == [["switchover", "8", "4 to 12", "0.5", "0.5"]]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +77,5 @@ def test_the_models_own_effects_name_the_key_that_matters(tmp_path):
         trials.append(Trial(number, params, state="complete", scores=(score,)))
     records = [TrialRecord(t.number, t.state, t.params, t.score, None, run) for t in trials]
     study = replace(study, trials=tuple(records), effects=lambda: effects(space, trials))
-    (key, size, *_), *others = effects_table(study).rows
+    ((key, size, *_),) = effects_table(study).rows
     assert (key, float(size)) == ("switchover", pytest.approx(200, abs=40))
-    assert [row[1] for row in others] == ["not clear"] * 3

@@ -12,9 +12,10 @@ from tiny_studies import SMALL_ENDING, TINY
 
 import evosearch
 from evosearch.sweeps import driver
-from evosearch.tracking import artifacts, ui
+from evosearch.tracking import artifacts
 from evosearch.tracking.errors import AccessError, StoreError
 from evosearch.tracking.store import Store
+from evosearch.tracking.ui.server import serve
 from evosearch.tracking.ui.views import save_views
 
 
@@ -121,7 +122,7 @@ def test_the_ui_links_to_anothers_runs_and_writes_nothing(log_in, result):
     before = experiment_of(ada, study)
 
     for reader in map(log_in, ["bob", "admin"]):
-        ((_, link),) = save_views(reader, reader.get(study))
+        (_, link), _ = save_views(reader, reader.get(study))
         page = urlsplit(urlsplit(link).fragment)
         (search,) = parse_qs(page.query)["searchFilter"]
         runs = reader.client.mlflow.search_runs([page.path.split("/")[2]], search)
@@ -221,7 +222,7 @@ def test_a_server_that_hangs_is_waited_for_once_and_loses_no_result(
     assert artifacts.read_result(record.folder()).policy.sha256 == result.policy.sha256
     store.log_model(run_id, result.policy)
     assert store.client.mlflow.get_run(run_id).outputs.model_outputs
-    ui.serve(store, record)
+    serve(store, record)
 
     printed = capfd.readouterr()
     assert f"{server.url}/#/experiments/" in printed.out
