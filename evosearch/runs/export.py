@@ -12,6 +12,7 @@ from evosearch.provenance import snapshot, versions
 from evosearch.reporting.figures import write_figures
 from evosearch.reporting.report import write_report, write_run_report
 from evosearch.reporting.tables import write_tables
+from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
 from evosearch.runs import refs
 from evosearch.runs.stored_env import parents_file
@@ -41,7 +42,7 @@ def export(ref: str | Path, folder: str | Path) -> RunRecord:
             result.policy.write(draft / artifacts.POLICY)
             (draft / "experiment.yaml").write_text(experiment_yaml(result.settings), "utf-8")
             write_tables(result, draft)
-            write_figures(result, draft / "figures")
+            write_figures(result, draft / "figures", noise_of(record))
             _write_report(record, draft / _REPORT)
             refs.write_record(record, draft)
             redact_files(draft)

@@ -16,6 +16,7 @@ from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import versions
 from evosearch.reporting import video
+from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Progress, Result
 from evosearch.runs.plain import plain_run
@@ -39,6 +40,7 @@ class Reproduction:
     again: Result
     differences: list[str]
     """What has changed since the original ran: versions, code, CPU."""
+    noise: float | None = None
 
     @property
     def weights_match(self) -> bool:
@@ -46,7 +48,7 @@ class Reproduction:
 
     @property
     def stored_interval(self) -> Interval:
-        return mean_interval(_scores(self.original))
+        return mean_interval(_scores(self.original), self.noise)
 
     @property
     def score(self) -> float:
@@ -102,7 +104,8 @@ class Original:
             start=artifacts.read_start(self.folder),
             on_progress=on_progress,
         )
-        return Reproduction(self.result, again, versions.differences(self.folder, settings))
+        differences = versions.differences(self.folder, settings)
+        return Reproduction(self.result, again, differences, noise_of(self.record))
 
     def vary(self, settings: Settings, on_progress: OnProgress = None) -> tuple[RunRecord, Result]:
         """A new plain run in the working directory's store."""
