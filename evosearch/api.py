@@ -129,6 +129,7 @@ def search(
     their prefix: `trials=30`, `timeout=3600`. A `space`, such as
     `{"nes.sigma": "interval(0.05, 0.3)"}`, replaces the hybrid one unless `search` names another.
     """
+    from evosearch.reporting.trials import ranking
     from evosearch.sweeps.search import run_search
 
     aliases = {name: spec.alias or name for name, spec in SearchSettings.model_fields.items()}
@@ -148,7 +149,7 @@ def search(
     chosen = study.selections[-1]
     baseline = _stored(chosen.baseline, recipe) if chosen.baseline.state == "complete" else None
     winner = _stored(chosen.winner, recipe)
-    return Study(study.name, chosen.trial.params, winner, baseline, study.trials, study)
+    return Study(study.name, chosen.trial.params, winner, baseline, tuple(ranking(study)), study)
 
 
 @import_path_restored()

@@ -90,7 +90,7 @@ class TrialRecord:
     share: float = 1.0
     """Of the budget, which the trial trained for."""
     expected: float | None = None
-    """What the model expected of these settings on the full budget, at the newest selection."""
+    """What the model expected of these settings, at the newest selection."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,7 @@ class Effect:
 
     key: str
     size: float
-    """The expected score of the best value less that of the worst, times the probability that
-    the key matters at all."""
+    """The expected score of the best value less that of the worst."""
     low: float
     high: float
     """The ends of the size's 95% interval."""

@@ -21,7 +21,7 @@ from evosearch.tracking.store import Store
 
 Record = TypeVar("Record", bound=SweepRecord)
 
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS, _SHOW_SECONDS = 0.1, 0.25
 
 
 class Sweep(ABC, Generic[Record]):
@@ -96,16 +96,18 @@ class SweepContext(Generic[Record]):
         self.record = coordinator.record
         self.bookkeeper = Bookkeeper(store, coordinator, sweep.hooks)
         self.set_state = partial(sweep.set_state, store, self.record)
-        self._sweep = sweep
+        self._sweep, self._next_show = sweep, 0.0
         self._failures_shown = {job.name for job in self.record.jobs() if job.state == "failed"}
 
     def keep_up(self) -> None:
         """Call several times a second."""
         if self.coordinator.is_refresh_due:
             self.coordinator.refresh()
+        if time.monotonic() >= self._next_show:
             self.show()
 
     def show(self) -> None:
+        self._next_show = time.monotonic() + _SHOW_SECONDS
         self._sweep.show_progress(self)
         for job in self.record.jobs():
             if job.state == "failed" and job.name not in self._failures_shown:

@@ -1,30 +1,37 @@
-"""How much each key moves the score, according to the model that chose the winner."""
+"""How much each key moves the score, according to the model that chose the winner.
+
+A search moves several keys at once, so its trials often leave open which of them helped. The answer
+is therefore averaged over the priors that fit, in some of which a key has no effect at all.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp, ndtri
+from scipy.special import ndtri, softmax
 
 from evosearch.core.arrays import Doubles, Integers
 from evosearch.results.records import Effect
 from evosearch.tuning.evidence import evidence_of
-from evosearch.tuning.model import Evidence, Prior, ScoreModel
+from evosearch.tuning.model import Evidence, Prior, ScoreModel, on_one_thread
 from evosearch.tuning.space import Dimension, Space
 from evosearch.tuning.trials import Trial
 
 _FEWEST_TRIALS = 8
-_VALUES, _MOST_OPTIONS, _BACKGROUNDS = 13, 20, 14
+_VALUES, _MOST_OPTIONS, _BACKGROUNDS = 11, 20, 10
 _MOST_TRAININGS = 300
 _RELEVANCES, _LENGTHS, _OPEN_MIND = (0.0, 0.2, 1.0, 5.0, 25.0), (0.3, 0.8), 3.0
+_CHANCES = np.array([4, 1, 1, 1, 1]) / 8  # of those relevances
+_SWEEPS, _BURN_IN = 20, 4
 _CLEAR_ODDS = 3.0  # for each key, since the more keys there are, the likelier one is to be lucky
 _Z = float(ndtri(0.975))
 
 
+@on_one_thread()
 def effects(space: Space, trials: Sequence[Trial]) -> list[Effect]:
-    """Largest first, for each key of which several values were tried. Empty if trials are few."""
+    """For each key of which several values were tried, clear and large effects first."""
     trials = sorted(trials, key=lambda trial: trial.number)
     if sum(bool(trial.scores) for trial in trials) < _FEWEST_TRIALS:
         return []
@@ -34,11 +41,11 @@ def effects(space: Space, trials: Sequence[Trial]) -> list[Effect]:
     evidence = Evidence(
         evidence.points[kept], evidence.shares[kept], evidence.scores[kept], evidence.is_choice
     )
-    likelihood = cache(lambda prior: ScoreModel(evidence, prior).log_likelihood)
-    fitted, spaced = (
-        _likeliest(likelihood, len(evidence.is_choice)),
-        _spaced(len(rows), _BACKGROUNDS),
+    model = cache(partial(ScoreModel, evidence))
+    priors, chances = _sample_priors(
+        lambda prior: model(prior).log_likelihood, len(evidence.is_choice)
     )
+    models, spaced = [model(prior) for prior in priors], _spaced(len(rows), _BACKGROUNDS)
     for axis, dimension in enumerate(space):
         is_used = [dimension.key in space.nearest(trial.params) for trial in rows]
         tried = np.unique(evidence.points[is_used, axis])
@@ -48,40 +55,48 @@ def effects(space: Space, trials: Sequence[Trial]) -> list[Effect]:
             positions = tried[:_MOST_OPTIONS]
         else:
             positions = np.linspace(tried[0], tried[-1], _VALUES)
-        without, *priors = _variations(fitted, axis)
-        log_odds = logsumexp([*map(likelihood, priors)], b=1 / len(priors)) - likelihood(without)
-        model = ScoreModel(evidence, max(priors, key=likelihood))
         # The other keys stay as they were in the trials, and the results are averaged.
         points = np.repeat(evidence.points[np.newaxis, spaced], len(positions), axis=0)
         points[:, :, axis] = positions[:, np.newaxis]
-        means, covariance = model.predict_jointly(points.reshape(-1, points.shape[-1]))
-        average = np.kron(np.eye(len(positions)), np.full(len(spaced), 1 / len(spaced)))
         in_cube = np.maximum(points[:, 0, : len(cube.options)], 0)
         values = [dimension.value(cube.params(point)[dimension.key]) for point in in_cube]
-        curve = average @ means, average @ covariance @ average.T
-        found.append(_effect(dimension, positions, values, *curve, log_odds, len(cube.options)))
-    return sorted(found, key=lambda effect: -effect.size)
+        odds = chances[axis] / max(1 - chances[axis], 1e-9) / len(cube.options)
+        found.append(_effect(dimension, positions, values, *_curve(models, points), odds))
+    chance = dict(zip(cube.distributions, chances, strict=False))
+    return sorted(found, key=lambda e: (not e.is_clear, -e.size * chance[e.key]))
 
 
 def _spaced(count: int, most: int) -> Integers:
     return np.unique(np.linspace(0, count - 1, most).round().astype(np.int64))
 
 
-def _variations(prior: Prior, axis: int) -> list[Prior]:
-    """With each relevance for one key, beginning with none."""
-    before, after = prior.relevance[:axis], prior.relevance[axis + 1 :]
-    return [replace(prior, relevance=(*before, relevance, *after)) for relevance in _RELEVANCES]
+def _sample_priors(likelihood: Callable[[Prior], float], keys: int) -> tuple[list[Prior], Doubles]:
+    """By Gibbs sampling. Also gives the probability that each key matters."""
+    rng, prior = np.random.default_rng(0), Prior((1.0,) * keys, doubt=_OPEN_MIND)
+    priors, matters = [], np.zeros((_SWEEPS, keys))
+    for sweep in range(_SWEEPS):
+        for axis in range(keys):
+            before, after = prior.relevance[:axis], prior.relevance[axis + 1 :]
+            options = [replace(prior, relevance=(*before, r, *after)) for r in _RELEVANCES]
+            chances = softmax(np.log(_CHANCES) + np.array([*map(likelihood, options)]))
+            prior, matters[sweep, axis] = (
+                options[rng.choice(len(options), p=chances)],
+                1 - chances[0],
+            )
+        options = [replace(prior, length=length) for length in _LENGTHS]
+        prior = options[rng.choice(len(options), p=softmax([*map(likelihood, options)]))]
+        priors.append(prior)
+    return priors[_BURN_IN::2], matters[_BURN_IN:].mean(axis=0)
 
 
-def _likeliest(likelihood: Callable[[Prior], float], keys: int) -> Prior:
-    """Improves the relevance of one key at a time."""
-    fits = []
-    for length in _LENGTHS:
-        prior = Prior((1.0,) * keys, length, _OPEN_MIND)
-        for axis in [*range(keys)] * 2:
-            prior = max(_variations(prior, axis), key=likelihood)
-        fits.append(prior)
-    return max(fits, key=likelihood)
+def _curve(models: Sequence[ScoreModel], points: Doubles) -> tuple[Doubles, Doubles]:
+    """The mean score over each row of points, and the covariance of those means."""
+    rows, each, keys = points.shape
+    average = np.kron(np.eye(rows), np.full(each, 1 / each))
+    predictions = [model.predict_jointly(points.reshape(-1, keys)) for model in models]
+    means = np.array([average @ mean for mean, _ in predictions])
+    within = np.mean([average @ covariance @ average.T for _, covariance in predictions], axis=0)
+    return means.mean(axis=0), within + np.cov(means, rowvar=False)
 
 
 def _effect(
@@ -90,15 +105,13 @@ def _effect(
     values: list[Any],
     means: Doubles,
     covariance: Doubles,
-    log_odds: float,
-    keys: int,
+    odds: float,
 ) -> Effect:
-    """The means are those that hold if the key matters, for which there are these odds."""
     best, worst, variances = means.argmax(), means.argmin(), np.diag(covariance)
     losses = means[best] - means
     errors = np.sqrt(np.maximum(variances + variances[best] - 2 * covariance[best], 0))
     size, error = float(losses[worst]), float(errors[worst])
-    is_clear = size > _Z * error and log_odds > np.log(_CLEAR_ODDS * keys)
+    is_clear = size > _Z * error and odds > _CLEAR_ODDS
     # Good values lose little beside the best one, or cannot be told from it.
     is_good = losses <= np.maximum(errors, 0.1 * size)
     edge = None
@@ -110,8 +123,8 @@ def _effect(
     centred = variances + covariance.mean() - 2 * covariance.mean(axis=0)
     return Effect(
         key=dimension.key,
-        size=size * float(expit(log_odds)),
-        low=min(size - _Z * error, size * float(expit(log_odds))) if is_clear else 0.0,
+        size=size,
+        low=max(size - _Z * error, 0.0),
         high=size + _Z * error,
         is_clear=bool(is_clear),
         best=values[best],

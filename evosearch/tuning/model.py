@@ -4,8 +4,10 @@ With a few dozen noisy scores, a search does best if it takes every key to matte
 the share of noise. To explain a study, `effects` also weighs priors in which keys matter less.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +17,7 @@ from scipy.linalg import cho_solve
 from scipy.special import logit, logsumexp
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, WhiteKernel
+from threadpoolctl import ThreadpoolController
 
 from evosearch.core.arrays import Doubles
 
@@ -26,6 +29,16 @@ _HALF_BUDGET_CORRELATION = 0.8
 _NOISE_SHARES = np.array([0.002, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995])
 _USUAL_NOISE = 0.2
 _FENCE = 2.0
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """On such small matrices more threads only spin, and they would change the last bits."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 @dataclass(frozen=True)
@@ -49,7 +62,9 @@ class Prior:
 class ScoreModel:
     def __init__(self, evidence: Evidence, prior: Prior | None = None) -> None:
         prior = prior or Prior()
-        self._inputs = np.column_stack([evidence.points, np.log2(evidence.shares)])
+        self._inputs = np.column_stack(
+            [evidence.points, np.log2(evidence.shares / evidence.shares.max())]
+        )
         self._scores = _on_one_budget(evidence.scores, evidence.shares)
         fenced = _fenced(self._scores)
         self._mean, self._scale = float(fenced.mean()), float(fenced.std()) or 1.0
@@ -80,7 +95,7 @@ class ScoreModel:
         self._process.fit(np.vstack([self._inputs, inputs]), targets)
 
     def predict(self, points: Doubles) -> tuple[Doubles, Doubles]:
-        """The expected score on the full budget, and how uncertain that is."""
+        """The expected score on the largest budget that was tried, and how uncertain that is."""
         mean, deviation = self._process.predict(_on_full_budget(points), return_std=True)
         doubt = np.sqrt(np.maximum(deviation**2 - self.noise_share, 0))
         return self._mean + self._scale * mean, self._scale * doubt

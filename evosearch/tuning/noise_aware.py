@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from evosearch.core.arrays import Doubles
 from evosearch.tuning.cube import Cube
-from evosearch.tuning.model import Evidence, ScoreModel
+from evosearch.tuning.model import Evidence, ScoreModel, on_one_thread
 
 SHARE = "budget_share"
 """A trial's user attribute, for one that was evaluated on only this share of the full budget."""
@@ -53,6 +53,7 @@ class NoiseAwareSampler(BaseSampler):
     ) -> dict[str, BaseDistribution]:
         return _space_of(study.get_trials(deepcopy=False))
 
+    @on_one_thread()
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:

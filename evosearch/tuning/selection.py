@@ -10,13 +10,14 @@ import numpy as np
 
 from evosearch.results.records import Choice
 from evosearch.tuning.evidence import evidence_of
-from evosearch.tuning.model import ScoreModel
+from evosearch.tuning.model import ScoreModel, on_one_thread
 from evosearch.tuning.space import Space
 from evosearch.tuning.trials import Trial, finished_count
 
 _FEWEST_FOR_NOISE = 6
 
 
+@on_one_thread()
 def choose(space: Space, trials: Sequence[Trial], repeats: int = 0) -> Choice:
     """At least one trial must be complete."""
     _, evidence, rows = evidence_of(space, trials)
