@@ -11,7 +11,7 @@ from evosearch.provenance import versions
 from evosearch.results.training import Point, Repeat, Result
 from evosearch.settings.run import Settings
 
-FORMAT = 1
+FORMAT = 2
 """Raised whenever stored data changes in a way that older versions would misread."""
 
 CONFIG = "config.yaml"
