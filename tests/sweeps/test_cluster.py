@@ -1,5 +1,6 @@
 """Several commands and launchers on one search, with a real MLflow server and PostgreSQL."""
 
+from evosearch.sweeps.context import SweepContext
 import os
 import runpy
 import signal
@@ -225,18 +226,18 @@ def test_a_node_with_a_smaller_total_waits_for_the_larger(search, store):
 def test_those_who_join_a_selection_with_larger_totals_extend_it_once(store, monkeypatch):
     """One of them through a launcher, whose command has to launch again."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
-    search, everyone, select = (*SEARCH, "search.name=late"), [], driver.select
+    search, everyone, run_all = (*SEARCH, "search.name=late"), [], SweepContext.run_all
     with ExitStack() as running:
 
         def join_then_select(*arguments):
-            monkeypatch.setattr(driver, "select", select)
+            monkeypatch.setattr(SweepContext, "run_all", run_all)
             for more in ("search.trials=4",), ("search.trials=5", "hydra/launcher=joblib"):
                 everyone.append(running.enter_context(machine(".", *search, *more)))
             (nodes,) = store.files.glob("studies/late*/nodes")
             until(lambda: len(list(nodes.iterdir())) == 4, *everyone)
-            select(*arguments)
+            run_all(*arguments)
 
-        monkeypatch.setattr(driver, "select", join_then_select)
+        monkeypatch.setattr(SweepContext, "run_all", join_then_select)
         monkeypatch.setattr(driver, "publish", lambda *_: None)
         assert main([*search, "search.trials=2"]) == 0
         assert [process.wait() for process in everyone] == [0, 0]

@@ -53,7 +53,7 @@ def test_a_finished_run_has_its_params_metrics_tags_and_files(store):
         ("evosearch.state", "complete"),
         ("evosearch.backend", "compiled"),
         ("evosearch.weights_sha256", result.policy.sha256),
-        ("evosearch.format", "1"),
+        ("evosearch.format", "2"),
     }
     listed = {file.path for file in store.client.mlflow.list_artifacts(run_id)}
     assert listed >= {"config.yaml", "policy.safetensors", "repeats.json", "versions.json"}
@@ -159,8 +159,8 @@ def test_an_experiment_that_the_user_made_is_left_to_them(store):
 def test_data_of_a_newer_format_is_refused(store, caplog):
     record = store.get(log_run(store, make_result()))
     repeats = record.folder() / "repeats.json"
-    repeats.write_text(repeats.read_text().replace('"format": 1', '"format": 2'))
-    store.client.mlflow.set_tag(record.run_id, "evosearch.format", "2")
+    repeats.write_text(repeats.read_text().replace('"format": 2', '"format": 3'))
+    store.client.mlflow.set_tag(record.run_id, "evosearch.format", "3")
     (record,) = store.find()
     assert "newer evosearch" in caplog.text
     with pytest.raises(UserError, match="newer evosearch"):
