@@ -12,8 +12,9 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 
 from problems import PROBLEMS
 from tuners import TUNERS, Bench
@@ -34,6 +35,12 @@ def held_out_score(name, params, seed, repeats=4):
     held_out = {"seed": seeds.derive(seed, "held out"), "repeats": repeats, "test.episodes": 5}
     settings = Recipe(values=PROBLEMS[name].start).settings(json.loads(params) | held_out)
     return experiment.run(settings).test_return
+
+
+def validation_score(name, seed, repeats, params):
+    changes = json.loads(params) | {"seed": seed, "repeats": repeats}
+    settings = Recipe(values=PROBLEMS[name].start).settings(changes)
+    return experiment.run(settings, test=False).validation_return
 
 
 def winners_at_marks(tuner, problem, seed):
@@ -86,16 +93,20 @@ def measure_scale(folder, name):
     """The starting settings, the median random setting, and the best that any tuner found."""
     space, chance = Bench(PROBLEMS[name], 0).space, seeds.generator(0, name)
     drawn = [{d.key: d.at(chance.random()) for d in space} for _ in range(41)]
-    rows = [row for file in folder.glob(f"{name} *.json") for row in json.loads(file.read_text())]
-    leaders = sorted(rows, key=lambda row: -row["score"])[:6]
-    first = {json.dumps(row["params"]): None for row in leaders}
-    best = max(first, key=lambda params: held_out_score(name, params, 1, repeats=12))
+    tuners = [json.loads(file.read_text()) for file in folder.glob(f"{name} *.json")]
+    rows = sorted((row for rows in tuners for row in rows), key=lambda row: -row["score"])
+    # The highest scores are largely luck, so their settings race on new seeds.
+    field = list(dict.fromkeys(json.dumps(row["params"]) for row in rows))[:32]
+    for seed, (repeats, survivors) in enumerate([(6, 8), (20, 1)], start=100):
+        field = sorted(field, key=partial(validation_score, name, seed, repeats))[-survivors:]
+    # Where seeds differ widely, even the race can end below a tuner's average winner.
+    means = [fmean(row["score"] for row in rows if row["mark"] == MARKS[-1]) for rows in tuners]
     scale = {
         "start": [held_out_score(name, "{}", seed) for seed in SEARCHES],
         "random": sorted(held_out_score(name, json.dumps(p), 2 + i) for i, p in enumerate(drawn))[
             20
         ],
-        "best": held_out_score(name, best, 0, repeats=60),
+        "best": max(held_out_score(name, field[0], 0, repeats=60), *means),
     }
     (folder / f"{name}.scale").write_text(json.dumps(scale))
 

@@ -41,7 +41,7 @@ def summarise(folder, names, tuners, marks):
     quality = {key: (scores - zero) / (one - zero) for key, scores in returns.items()}
     start, (*_, half, full) = np.array([scale["start"] for scale in scales]), marks
     is_held_out = np.array([PROBLEMS[name].is_held_out for name in names])
-    groups = {"All problems": is_held_out | True, "The problems kept aside": is_held_out}
+    groups = {"All problems": np.ones_like(is_held_out), "The problems kept aside": is_held_out}
 
     figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
     for panel, (title, chosen) in zip(panels, groups.items(), strict=True):

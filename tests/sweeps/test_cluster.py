@@ -1,6 +1,5 @@
 """Several commands and launchers on one search, with a real MLflow server and PostgreSQL."""
 
-from evosearch.sweeps.context import SweepContext
 import os
 import runpy
 import signal
@@ -20,6 +19,7 @@ from tiny_studies import SMALL_ENDING, TINY, plant
 from evosearch.cli.main import main
 from evosearch.runs.studies import read_study
 from evosearch.sweeps import driver
+from evosearch.sweeps.context import SweepContext
 from evosearch.sweeps.search import Search
 from evosearch.tracking.store import Store
 
