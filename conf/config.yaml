@@ -27,7 +27,16 @@ budget:
   steps: 1_000_000
   generations: null
 
+# What one set of episodes adds to env.kwargs and env.wrappers. Here, so that a preset can set them.
+train:
+  kwargs: {}
+  wrappers: []
+validation:
+  kwargs: {}
+  wrappers: []
 test:
+  kwargs: {}
+  wrappers: []
   episodes: 100
 seed: 0
 repeats: 1

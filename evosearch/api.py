@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evosearch.config.compose import Recipe
-from evosearch.config.overrides import lines_of, parse
+from evosearch.config.overrides import OPEN_KEYS, lines_of, parse
 from evosearch.envs.description import forget_descriptions
 from evosearch.errors import UserError
 from evosearch.policies.imports import import_path_restored
@@ -210,7 +210,7 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     """Opens sections, but not the mappings that are values, such as one among an env's kwargs."""
     for name, value in settings.items():
         key = f"{prefix}{name}"
-        if isinstance(value, Mapping) and ("." not in key or key in ("env.kwargs", "search.space")):
+        if isinstance(value, Mapping) and ("." not in key or key in OPEN_KEYS):
             yield from _dotted(value, f"{key}.")
         else:
             yield key, value

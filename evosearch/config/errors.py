@@ -11,7 +11,7 @@ from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf.errors import OmegaConfBaseException
 
-from evosearch.config.overrides import GROUPS, shown
+from evosearch.config.overrides import GROUPS, OPEN_KEYS, shown
 from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.settings.keys import flatten, suggestion
@@ -70,7 +70,7 @@ def _unknown_key(key: str, tree: Mapping[str, Any]) -> str:
     known = {*flat, *GROUPS}
     message = f"Unknown key {key}.{suggestion(key, known)}"
     module_key = key.startswith("policy.") and flat.get("policy.name") == "module"
-    if module_key or key.startswith(("env.kwargs.", "search.space.", "hydra.sweeper.")):
+    if module_key or key.startswith(tuple(f"{name}." for name in (*OPEN_KEYS, "hydra.sweeper"))):
         return f"{message} A new one takes a plus: +{key}=..."
     if key.startswith("policy."):
         return f"{message} policy={flat.get('policy.name')} has no such key."

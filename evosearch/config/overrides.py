@@ -15,6 +15,9 @@ from evosearch.errors import UserError
 from evosearch.settings import secrets
 
 GROUPS = ("env", "policy", "de", "nes", "train", "validation", "search", "experiment")
+SETS = ("train", "validation", "test")
+OPEN_KEYS = ("search.space", *(f"{section}.kwargs" for section in ("env", *SETS)))
+"""The mappings whose keys the user chooses."""
 
 # Hydra would read a run id such as 123e4567 as a number, and refuse a path with an accent.
 _TEXT = re.compile(r"(init|env\.name|search\.(?:name|from|storage))=(?!null$)([^'\"$,][^,]*)")

@@ -6,9 +6,10 @@ from hydra.core.default_element import ResultDefault
 from omegaconf import DictConfig
 
 from evosearch.config.files import escaped
-from evosearch.config.overrides import GROUPS
+from evosearch.config.overrides import GROUPS, SETS
 from evosearch.config.resolving import unresolved
 from evosearch.errors import UserError
+from evosearch.settings.env import EnvOptions
 from evosearch.settings.run import Settings
 
 Merge = Callable[[list[ResultDefault]], DictConfig]
@@ -33,11 +34,19 @@ def merged(
         for key, value in escaped(stored.revealed()).items():
             config[key] = value
 
-    for group in typed & (set(GROUPS) - {"search", "experiment"}):
-        if stored or group == "policy" or _describes(recipes, group):
-            config[group] = peek([f for f in files if _group(f) in ("config", group)]).get(group)
+    # In this order, since a new env clears part of the sections that follow it.
+    for group in GROUPS:
+        is_replaced = stored or group == "policy" or _describes(recipes, group)
+        if group in typed - {"search", "experiment"} and is_replaced:
+            chosen = peek([file for file in files if _group(file) in ("config", group)])
+            config[group] = chosen.get(group)
+            for name in SETS if group == "env" else ():
+                for key in EnvOptions.model_fields:
+                    config[name][key] = unresolved(chosen)[name][key]
     if env_typed:
         config.env.update(name=None, id=None, factory=None, kwargs={}, threshold=None)
+        for name in SETS:
+            config[name].kwargs = {}
     return config
 
 

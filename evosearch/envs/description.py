@@ -12,8 +12,9 @@ from evosearch.envs import making
 from evosearch.envs.checks import Behaviour, examine
 from evosearch.envs.contract import naming_old_gym
 from evosearch.envs.probe import Probe
+from evosearch.errors import UserError
 from evosearch.policies.spaces import Space
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +55,10 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
     if spec is None or env.wrappers or not str(spec.entry_point).startswith("gymnasium.envs."):
         return None
     making.require_engine(spec)  # The final test is played in Gymnasium.
-    task = builtin_task(spec.id, copy.deepcopy(env.kwargs))
+    try:
+        task = builtin_task(spec.id, copy.deepcopy(env.kwargs))
+    except UserError as error:
+        raise UserError(f"{env.kwargs_key}: {error}") from None
     if task is None:
         return None
     max_steps = env.max_episode_steps or task.max_episode_steps

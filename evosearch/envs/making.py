@@ -23,7 +23,7 @@ from evosearch.dynamics.task import Task
 from evosearch.envs.contract import OLD_GYM, naming_old_gym
 from evosearch.errors import UserError
 from evosearch.policies.imports import check_arguments, find, resolve, search_working_directory
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 Env = gymnasium.Env[Any, Any]
 
@@ -54,8 +54,7 @@ def complete(made: Env | Task, env: EnvSettings) -> Env:
     if limit:
         wrapped = TimeLimit(without_bookkeeping(wrapped), limit)
     try:
-        for index, options in enumerate(copy.deepcopy(env.wrappers)):
-            key = f"env.wrappers[{index}]"
+        for key, options in zip(env.wrapper_keys, map(copy.deepcopy, env.wrappers), strict=True):
             wrapper = resolve(options.pop("_target_"), key)
             check_arguments(wrapper, ("env",), options, key)
             wrapped = _checked(wrapper(wrapped, **options), key, "a gymnasium.Env")
@@ -117,7 +116,8 @@ def adopt(spec: EnvSpec | None) -> None:
 
 def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
     """What the id or the factory gives."""
-    env.require_secrets()
+    for part in env.parts:
+        part.require_secrets()
     kwargs = copy.deepcopy(env.kwargs)
     spec = registration(env)
     if spec is None:
@@ -127,7 +127,7 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
         creator = _entry_point(spec)
     if render_mode and _takes(creator, "render_mode"):
         kwargs["render_mode"] = render_mode
-    check_arguments(creator, (), (spec.kwargs if spec else {}) | kwargs, "env.kwargs")
+    check_arguments(creator, (), (spec.kwargs if spec else {}) | kwargs, env.kwargs_key)
     try:
         if spec is None:
             return creator(**kwargs)  # type: ignore[no-any-return]
@@ -140,7 +140,7 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
             raise
         cause = error.__cause__ or error
         given, reason = env.tree()["kwargs"], redact(repr(cause))
-        raise UserError(f"env.kwargs: {env.name} refused {given}: {reason}") from error
+        raise UserError(f"{env.kwargs_key}: {env.name} refused {given}: {reason}") from error
 
 
 def _entry_point(spec: EnvSpec) -> Callable[..., Any]:

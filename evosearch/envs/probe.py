@@ -16,7 +16,7 @@ from evosearch.envs.contract import OLD_GYM, Contract
 from evosearch.envs.making import Env
 from evosearch.errors import UserError
 from evosearch.policies.spaces import Space, check_spaces
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 Trace = list[int]
 """A checksum of the first observation, and then of each step's observation and reward."""

@@ -143,7 +143,8 @@ _Groups = dict[str, RequestBatcher[_ActiveItem, experiment.Trained | None]]
 
 def _kind(settings: Settings) -> str:
     """The same for items that one driver can serve."""
-    shared = ("env.", "policy.", "backend")
+    options = *settings.train.keys_in_use(), *settings.validation.keys_in_use()
+    shared = ("env.", "policy.", "backend", *options)
     return repr(
         [item for item in flatten(settings.revealed()).items() if item[0].startswith(shared)]
     )

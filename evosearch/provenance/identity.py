@@ -12,7 +12,7 @@ from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import versions
 from evosearch.provenance.own_code import own_code
 from evosearch.provenance.trace import changes, traced
-from evosearch.rollout.backend import BACKENDS, worker_count
+from evosearch.rollout.backend import BACKENDS, validation_backend, worker_count
 from evosearch.settings.run import Settings
 from evosearch.settings.stock import stock_task
 from evosearch.training import experiment
@@ -32,8 +32,8 @@ def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> 
 def env_identity(settings: Settings) -> dict[str, str]:
     """The env's and the policy's data files, packages and behaviour, as they are now. It is empty
     for a built-in compiled task. Each key can stand in a sentence."""
-    if settings.policy.target:  # The record of a result also describes its env alone.
-        traced(versions.without_own_policy(settings), afresh=True)
+    if settings.policy.target or len(settings.distinct_envs) > 1:
+        traced(versions.task_alone(settings), afresh=True)  # A result's record describes it too.
     return traced(settings, afresh=True).identity
 
 
@@ -62,7 +62,8 @@ def watch_plain_run(settings: Settings, backend: str, checkpoints: Path) -> None
             f"{min(trace.outdated)} was edited after this process read it, so the env still holds "
             "the old data. Restart Python, or reload the module that reads it."
         )
-    imports_anew = not BACKENDS[backend].compiled and worker_count(settings.workers) > 1
+    is_compiled = BACKENDS[validation_backend(settings, backend)].compiled
+    imports_anew = not is_compiled and worker_count(settings.workers) > 1
     source = own_code(settings).paths.values() if imports_anew else ()
     watch(trace.stamps | {path: stamp(path) for path in source}, checkpoints)
 

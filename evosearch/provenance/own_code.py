@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evosearch.core.fingerprint import Fingerprint, importable
+from evosearch.core.seeds import EpisodeSet
 from evosearch.envs.making import registration
 from evosearch.policies.imports import find, name_of, search_working_directory
 from evosearch.settings.run import Settings
@@ -111,9 +112,11 @@ def _follow(modules: Iterable[str], code: OwnCode) -> None:
 
 def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
     env, policy = settings.env, settings.policy
-    targets = [env.factory, policy.target, *(wrapper["_target_"] for wrapper in env.wrappers)]
-    arguments = [{**wrapper, "_target_": None} for wrapper in env.wrappers]
-    targets += _callables([env.kwargs, policy.kwargs, arguments])
+    parts = [env, *map(settings.options_of, EpisodeSet)]
+    wrappers = [wrapper for part in parts for wrapper in part.wrappers]
+    targets = [env.factory, policy.target, *(wrapper["_target_"] for wrapper in wrappers)]
+    arguments = [{**wrapper, "_target_": None} for wrapper in wrappers]
+    targets += _callables([[part.kwargs for part in parts], policy.kwargs, arguments])
     if spec := registration(env):
         module = str(env.id).rpartition(":")[0]
         entry = spec.entry_point

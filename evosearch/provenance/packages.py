@@ -13,7 +13,7 @@ from evosearch.dynamics.registry import builtin_task
 from evosearch.envs.making import registration
 from evosearch.provenance.data import digested_as_one
 from evosearch.provenance.own_code import is_library
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 # Importing one of these does not make it part of an env, and their versions say all about them.
 _TOOLS = {"evosearch", "gymnasium", "matplotlib", "numba", "numpy", "pygame", "scipy", "torch"}

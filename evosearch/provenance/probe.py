@@ -83,9 +83,7 @@ def probe(settings: Settings) -> Notes:
 
 
 def behaviour_here(settings: Settings) -> str:
-    env, task = _make(settings)
-    with closing(env):
-        return behaviour(env, task)
+    return " ".join(behaviour(env, task) for env, task in _each_env(settings))
 
 
 def main() -> None:
@@ -162,9 +160,11 @@ def _explore(recipe: bytes, watcher: _Watcher) -> None:
     making.adopt(spec)
     watcher.note("behaviour", behaviour_here(settings))
     watcher.reading = "read again"
-    env, task = _make(settings)
-    with closing(env):
-        watcher.note("behaviour", behaviour(env, task))
+    behaviours = []
+    for env, task in _each_env(settings):
+        behaviours.append(behaviour(env, task))
+        if len(behaviours) == len(settings.distinct_envs):  # before what follows can fail
+            watcher.note("behaviour", " ".join(behaviours))
         if settings.policy.target:
             build_network(settings.policy, env.observation_space, env.action_space, 0)
         for base in type(env.unwrapped).__mro__:
@@ -175,9 +175,12 @@ def _explore(recipe: bytes, watcher: _Watcher) -> None:
             watcher.note("held", f"{name}={text}")
 
 
-def _make(settings: Settings) -> tuple[making.Env, Task | None]:
-    made = making.create(settings.env)
-    return making.complete(made, settings.env), made if isinstance(made, Task) else None
+def _each_env(settings: Settings) -> Iterator[tuple[making.Env, Task | None]]:
+    """Each is closed before the next is made."""
+    for chosen in settings.distinct_envs:
+        made = making.create(chosen)
+        with closing(making.complete(made, chosen)) as env:
+            yield env, made if isinstance(made, Task) else None
 
 
 def _texts_held(env: Any) -> Iterator[tuple[str, str]]:

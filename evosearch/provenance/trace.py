@@ -77,12 +77,13 @@ _known: dict[tuple[Path, str], _Known] = {}
 
 
 def traced(settings: Settings, *, afresh: bool) -> Trace:
-    """Unless `afresh`, it is what this process last found for this env and policy."""
+    """Unless `afresh`, it is what this process last found for these envs and this policy."""
     code = own_code(settings)
     policy = dict(settings.policy) if settings.policy.target else None
     # The code counts as it was loaded, so an edit during a run does not reach the run's record.
     loaded = sorted(code.files.items()), code.unstorable
-    key = Path.cwd(), Fingerprint([dict(settings.env), policy, loaded]).digest
+    envs = list(map(dict, settings.distinct_envs))
+    key = Path.cwd(), Fingerprint([envs, policy, loaded]).digest
     before = _known.get(key)
     if before is None or (afresh and not _still_holds(before, settings, code)):
         _known[key] = _examine(settings, code, before)
@@ -163,13 +164,16 @@ def _may_depend_on_more(settings: Settings, code: OwnCode) -> bool:
         return True
     if not code.files:
         return False
-    return "evosearch" in code.libraries and bool(frozen_arrays(describe(settings.env).task))
+    tasks = (describe(env).task for env in settings.distinct_envs)
+    return "evosearch" in code.libraries and any(map(frozen_arrays, tasks))
 
 
 def _gather(settings: Settings, code: OwnCode, notes: Notes) -> Trace:
     files, credentials = data_files(settings, code, notes)
     bases = {name.partition(".")[0] for name in notes["module"]} - {"gymnasium"}
-    installed = packages.of_env(settings.env, code.holders | bases, code.libraries)
+    installed: dict[str, str] = {}
+    for env in settings.distinct_envs:
+        installed |= packages.of_env(env, code.holders | bases, code.libraries)
     origins = filter(None, map(packages.origin, installed))
     markers = (place / "__init__.py" if place.is_dir() else place for place in origins)
     stamps = {path: stamp(path) for path in (*files.values(), *markers)}

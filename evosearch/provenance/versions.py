@@ -63,7 +63,7 @@ def write(settings: Settings, folder: Path) -> None:
         "source_digest": code.digest,
         "unstored": [name for name, _ in code.unstorable],
         "env": traced(settings, afresh=False).identity,
-        "env_alone": _env_alone(without_own_policy(settings)),
+        "env_alone": _env_alone(task_alone(settings)),
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", "utf-8")
@@ -100,14 +100,15 @@ def env_changes(folder: Path, settings: Settings) -> list[str]:
 
 
 def env_differences(first: Path, second: Path) -> list[str]:
-    """How the envs of two stored results differ beyond their settings, whatever their policies."""
+    """How the test envs of two stored results differ beyond their settings."""
     paths = first / VERSIONS, second / VERSIONS
     envs = [json.loads(path.read_bytes()).get("env_alone") for path in paths if path.is_file()]
     return changes(*envs) if len(envs) == len(paths) and all(envs) else []
 
 
-def without_own_policy(settings: Settings) -> Settings:
-    return settings.model_copy(update={"policy": PolicySettings(name="linear")})
+def task_alone(settings: Settings) -> Settings:
+    """What decides whether two test returns are on the same task."""
+    return settings.for_test_alone().model_copy(update={"policy": PolicySettings(name="linear")})
 
 
 def _env_alone(settings: Settings) -> dict[str, str]:

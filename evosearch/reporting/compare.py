@@ -15,7 +15,7 @@ from evosearch.reporting import figures, plotting, text
 from evosearch.reporting.verdict import caveats, is_bounded, noise_of, result_of, span
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from evosearch.core.seeds import EpisodeSet
 from evosearch.core.tags import Tag
 from evosearch.reporting import (
     explanation,
@@ -145,7 +146,7 @@ def _training_pictures(results: dict[str, Result], noise: float | None) -> dict[
 
 
 def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
-    env, policy = result.settings.env, result.policy.settings
+    env, policy = result.settings.env_of(EpisodeSet.TEST), result.policy.settings
     needs_own_code = env.factory or env.wrappers or ":" in (env.id or "") or policy.target
     picture = None if needs_own_code and not run_own_code else video.animate(result)
     return {"animation": _data_uri("webp", picture)} if picture else {}

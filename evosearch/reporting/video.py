@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evosearch.core.secrets import redact
-from evosearch.core.seeds import derive, reset_seed
+from evosearch.core.seeds import EpisodeSet, derive, reset_seed
 from evosearch.envs.contract import Contract
 from evosearch.envs.description import describe
 from evosearch.envs.making import Env, make_env
@@ -23,7 +23,7 @@ from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Result
 from evosearch.rollout.gymnasium.actors import make_actor
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 Frame = NDArray[np.uint8]
 """(height, width, 3)"""
@@ -98,7 +98,7 @@ def animate(result: Result) -> bytes | None:
     """The start of one episode as a small looping WebP, or None where the env does not render."""
     from PIL import Image
 
-    env, seed = result.settings.env, derive(result.settings.seed, "animation")
+    env, seed = result.settings.env_of(EpisodeSet.TEST), derive(result.settings.seed, "animation")
     try:
         steps = min(describe(env).max_steps, _ANIMATION_STEPS)
         stride = math.ceil(steps / _ANIMATION_FRAMES)

@@ -9,13 +9,16 @@ from typing import Any, Literal, cast
 
 from loky import cpu_count
 
+from evosearch.core.seeds import EpisodeSet
 from evosearch.dynamics.task import Task
 from evosearch.envs.description import describe
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.network import Network
 from evosearch.rollout.request import Driver
-from evosearch.settings.run import EnvSettings, Settings
+from evosearch.rollout.routing import RoutingDriver
+from evosearch.settings.env import EnvSettings
+from evosearch.settings.run import Settings
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,12 @@ def worker_count(workers: int | Literal["auto"]) -> int:
 
 
 def choose_backend(settings: Settings, network: Network) -> str:
+    """The one that trains. The envs of validation and of the test have no say."""
     name = "compiled" if settings.backend == "auto" else settings.backend
     if not BACKENDS[name].compiled:
         return name
-    if describe(settings.env).task is None:
-        obstacle = f"{settings.env.name}, with these kwargs and wrappers, has no compiled task"
+    if describe(env := settings.env_of(EpisodeSet.TRAIN)).task is None:
+        obstacle = f"{env.name}, with these kwargs and wrappers, has no compiled task"
     elif not isinstance(network, Mlp):
         obstacle = f"policy={settings.policy.name} cannot be compiled (mlp and linear can)"
     else:
@@ -76,6 +80,27 @@ def choose_backend(settings: Settings, network: Network) -> str:
     if settings.backend != "auto":
         raise UserError(f"backend={settings.backend}: {obstacle}. Use backend=auto.")
     return REFERENCE
+
+
+def validation_backend(settings: Settings, training: str) -> str:
+    """The one that trains, if it can play the validation env."""
+    return training if describe(settings.env_of(EpisodeSet.VALIDATION)).task else REFERENCE
+
+
+def open_driver(settings: Settings, training: str, network: Network, workers: int) -> Driver:
+    """It plays the training and the validation episodes, each on their own env."""
+    trained, validated, _ = settings.envs.values()
+    driver = BACKENDS[training].open_driver(trained, network, workers)
+    if validated is trained:
+        return driver
+    validator = BACKENDS[validation_backend(settings, training)]
+    drivers = {
+        EpisodeSet.TRAIN: driver,
+        EpisodeSet.VALIDATION: validator.open_driver(validated, network, workers),
+    }
+    share_a_process = training == REFERENCE and workers == 1
+    is_exclusive = any(describe(env).behaviour.one_at_a_time for env in (trained, validated))
+    return RoutingDriver(drivers, take_turns=share_a_process and is_exclusive)
 
 
 def require_hardware(name: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from evosearch.core.arrays import Doubles, Floats, Integers
+from evosearch.core.seeds import EpisodeSet, episode_set
 from evosearch.policies.normaliser import Moments, Normaliser
 
 
@@ -26,6 +27,11 @@ class Request:
     def solo(cls, weights: Floats, seeds: Integers, normaliser: Normaliser, max_steps: int) -> Self:
         """One policy plays every episode."""
         return cls(weights[None], seeds * 0, seeds, normaliser, max_steps)
+
+    @property
+    def episode_set(self) -> EpisodeSet:
+        """A request never mixes sets."""
+        return episode_set(self.seeds[0])
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ class Original:
         """The first episode of `evaluate`."""
         video.check_path(path)
         (seed,) = episode_seeds(_evaluation_seed(settings), EpisodeSet.TEST, 1)
-        frames = video.frames(settings.env, self._policy(settings), int(seed))
+        frames = video.frames(settings.env_of(EpisodeSet.TEST), self._policy(settings), int(seed))
         with disk_errors(path):
             video.write_video(frames, path)
 

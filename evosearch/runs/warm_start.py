@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from evosearch.envs.description import describe
 from evosearch.errors import UserError
-from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.runs import refs
 from evosearch.settings.run import Settings
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
+from evosearch.training.experiment import network_of
 
 
 def pin_start(store: Store, settings: Settings) -> tuple[Settings, SavedPolicy | None]:
@@ -28,8 +27,7 @@ def pin_start(store: Store, settings: Settings) -> tuple[Settings, SavedPolicy |
         except UserError as error:
             raise type(error)(f"init takes a REF or a .safetensors file. {error}") from None
         settings = settings.replace({"init": origin.run_id})
-    env = describe(settings.env)
-    network = build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
+    network = network_of(settings)
     try:
         network.load(start)
     except UserError as error:

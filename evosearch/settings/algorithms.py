@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from evosearch.settings.base import Count, Positive, Section, Share
+from evosearch.settings.env import EnvOptions
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 MutationFactor = Annotated[float, Field(gt=0, le=2)]
@@ -43,11 +44,15 @@ class NESSettings(Section):
     l2_decay: Decay | None
 
 
-class TrainSettings(Section):
+class TrainSettings(EnvOptions):
+    place = ("train",)
+
     normalise: bool
     max_episode_steps: Count | None
 
 
-class ValidationSettings(Section):
+class ValidationSettings(EnvOptions):
+    place = ("validation",)
+
     episodes: Count
     keep: Literal["best", "last"]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from evosearch.core.seeds import EpisodeSet
 from evosearch.settings.algorithms import (
     Decay,
     DESettings,
@@ -13,44 +14,11 @@ from evosearch.settings.algorithms import (
     ValidationSettings,
 )
 from evosearch.settings.base import Count, Section, Share
+from evosearch.settings.env import EnvOptions, EnvSettings
 from evosearch.settings.keys import plain
 
 Activation = Literal["tanh", "relu"]
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=10**6)]], Field(max_length=100)]
-
-
-class EnvSettings(Section):
-    place = ("env",)
-
-    name: Annotated[str, Field(min_length=1, max_length=200)]
-    """Names the MLflow experiment. Left null, it follows the id or the factory."""
-    id: str | None
-    """A Gymnasium id, `module:Env-v0` included."""
-    factory: str | Callable[..., Any] | None
-    """`module:function`, or the function itself. Given `kwargs`, it returns an env or a Task."""
-    kwargs: dict[str, Any]
-    wrappers: list[dict[str, Any]]
-    """Each has a `_target_`, called with the env and its other keys."""
-    max_episode_steps: Count | None
-    threshold: float | None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_after_source(cls, values: Any) -> Any:
-        if not isinstance(values, Mapping) or values.get("name") is not None:
-            return values
-        source = values.get("id") or values.get("factory")
-        source = getattr(source, "func", source)  # functools.partial has no name of its own
-        name = source if isinstance(source, str) else getattr(source, "__name__", "env")
-        return {**values, "name": name.rpartition(":")[2].strip("<>") or "env"}
-
-    @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        if bool(self.id) == bool(self.factory):
-            raise ValueError("Set exactly one of env.id and env.factory.")
-        if not all("_target_" in wrapper for wrapper in self.wrappers):
-            raise ValueError("Each of env.wrappers needs a _target_: the wrapper's module:Class.")
-        return self
 
 
 class _Linear(Section):
@@ -119,7 +87,9 @@ class BudgetSettings(Section):
     generations: Count | None
 
 
-class TestSettings(Section):
+class TestSettings(EnvOptions):
+    place = ("test",)
+
     episodes: Annotated[int, Field(ge=1, le=10**6)]
 
 
@@ -139,3 +109,34 @@ class Settings(Section):
     init: str | None
     backend: Literal["auto", "compiled", "gymnasium", "cuda"]
     workers: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"]
+
+    def options_of(self, episodes: EpisodeSet) -> EnvOptions:
+        options: EnvOptions = getattr(self, episodes.name.lower())
+        return options
+
+    def env_of(self, episodes: EpisodeSet) -> EnvSettings:
+        """`env`, with the kwargs and wrappers of that set."""
+        return self.envs[episodes]
+
+    @property
+    def envs(self) -> dict[EpisodeSet, EnvSettings]:
+        """Sets that are played on the same env have the same object."""
+        envs: dict[EpisodeSet, EnvSettings] = {}
+        for episodes in EpisodeSet:
+            env = self.env.plus(self.options_of(episodes))
+            envs[episodes] = next(filter(env.has_options_of, (self.env, *envs.values())), env)
+        return envs
+
+    @property
+    def distinct_envs(self) -> list[EnvSettings]:
+        return list({id(env): env for env in self.envs.values()}.values())
+
+    def for_test_alone(self) -> Self:
+        """Every set has the test's env, so nothing is left that only the others need."""
+        options = {"kwargs": self.test.kwargs, "wrappers": self.test.wrappers}
+        return self.model_copy(
+            update={
+                "train": self.train.model_copy(update=options),
+                "validation": self.validation.model_copy(update=options),
+            }
+        )

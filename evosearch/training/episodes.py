@@ -36,10 +36,12 @@ def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -
 
 
 class Episodes:
-    def __init__(self, settings: Settings, max_steps: int, seed: int) -> None:
+    def __init__(
+        self, settings: Settings, max_steps: int, seed: int, max_validation_steps: int | None = None
+    ) -> None:
         self.budget = BudgetTracker(settings.budget)
         self._seed = seed
-        self._max_steps = max_steps
+        self._max_steps = max_validation_steps or max_steps
         self._max_train_steps = min(max_steps, settings.train.max_episode_steps or max_steps)
         self._validation_seeds = episode_seeds(
             seed, EpisodeSet.VALIDATION, settings.validation.episodes

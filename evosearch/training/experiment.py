@@ -15,11 +15,19 @@ from evosearch.core.intervals import finite_mean
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.core.stamps import require_unchanged
 from evosearch.envs.description import describe
+from evosearch.envs.sets import describe_sets
 from evosearch.policies.network import Network, build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Point, Progress, Repeat, Result
-from evosearch.rollout.backend import BACKENDS, REFERENCE, choose_backend, worker_count
+from evosearch.rollout.backend import (
+    BACKENDS,
+    REFERENCE,
+    choose_backend,
+    open_driver,
+    validation_backend,
+    worker_count,
+)
 from evosearch.rollout.request import Driver, Outcome, Request
 from evosearch.settings.run import Settings
 from evosearch.training.batching import RequestBatcher, finish_all
@@ -81,11 +89,10 @@ def run(
 def _next_groups(experiment: "Experiment", waiting: range, cores: int) -> list[Sequence[int]]:
     """The repeats to train now, in groups that each share a driver."""
     fitting = waiting[: experiment.most_together]
-    backend = BACKENDS[experiment.backend]
-    if backend.runs_in_threads:
+    if experiment.runs_in_threads:
         # A generation lasts as long as its longest episode, so cores do more on separate repeats.
         return [[index] for index in fitting[:cores]]
-    return [fitting if backend.batches_trainings else waiting[:1]]
+    return [fitting if BACKENDS[experiment.backend].batches_trainings else waiting[:1]]
 
 
 class Experiment:
@@ -103,16 +110,18 @@ class Experiment:
         on_progress: Callable[[Progress], None] | None = None,
     ) -> None:
         self._settings, self._checkpoints, self._on_progress = settings, checkpoints, on_progress
-        self._env = describe(settings.env)
-        self._network = network = _network(settings)
+        self._envs = describe_sets(settings)
+        self._network = network = network_of(settings)
         require_memory(settings, network.size)
         self.backend = choose_backend(settings, network)
+        backends = self.backend, validation_backend(settings, self.backend)
+        self.runs_in_threads = all(BACKENDS[name].runs_in_threads for name in backends)
         self.most_together = most_together(settings, network.size)
         self._initial = network.load(start) if start else None
 
     def open_driver(self, workers: int | None = None) -> Driver:
         workers = workers or worker_count(self._settings.workers)
-        return BACKENDS[self.backend].open_driver(self._settings.env, self._network, workers)
+        return open_driver(self._settings, self.backend, self._network, workers)
 
     def training(self, index: int) -> Playing[Trained]:
         def report(point: Point, share: float) -> None:
@@ -120,23 +129,36 @@ class Experiment:
                 self._on_progress(Progress(index, share, point))
 
         settings, seed = self._settings, derive(self._settings.seed, "repeat", index)
-        referee = Referee(self._env)
-        training = Training(settings, self._network, referee.max_steps, seed, self._initial, report)
+        referees = self._referees()
+        limit, validation_limit = (referee.max_steps for referee in referees.values())
+        training = Training(
+            settings, self._network, limit, seed, self._initial, report, validation_limit
+        )
         replay = ReplayLog(self._checkpoints and self._checkpoints / f"repeat-{index}")
         started = time.perf_counter()
-        chosen = yield from replay.keep(intercept(training.run(), referee.play))
+        work = intercept(training.run(), lambda asked: referees[asked.episode_set].play(asked))
+        chosen = yield from replay.keep(work)
         seconds = time.perf_counter() - started + replay.replayed_seconds
         curve, steps = tuple(training.curve), training.budget.steps
         repeat = Repeat(seed, curve, steps, seconds, chosen.validation_return)
-        return chosen, referee.noted_in(repeat)
+        for referee in referees.values():
+            repeat = referee.noted_in(repeat)
+        return chosen, repeat
+
+    def _referees(self) -> dict[EpisodeSet, Referee]:
+        """One for each env, since what it learns of a step cap holds for every set of that env."""
+        trained, validated = self._envs[EpisodeSet.TRAIN], self._envs[EpisodeSet.VALIDATION]
+        first = Referee(trained)
+        second = first if validated is trained else Referee(validated)
+        return {EpisodeSet.TRAIN: first, EpisodeSet.VALIDATION: second}
 
     def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
         settings, network = self._settings, self._network
         repeats = [repeat for _, repeat in trained]
         if test:
-            episodes = settings.test.episodes
-            most_steps = episodes * len(trained) * self._env.max_steps
-            is_brief = BACKENDS[self.backend].compiled and most_steps <= _STEPS_WORTH_WORKERS
+            episodes, env = settings.test.episodes, self._envs[EpisodeSet.TEST]
+            is_light = BACKENDS[self.backend].compiled and env.task is not None
+            is_brief = is_light and episodes * len(trained) * env.max_steps <= _STEPS_WORTH_WORKERS
             policies = [(best.weights, best.normaliser, repeat.seed) for best, repeat in trained]
             tests = _test(settings, network, policies, episodes, 1 if is_brief else None)
             repeats = [
@@ -146,22 +168,22 @@ class Experiment:
         best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
         policy = network.save(best.weights, best.normaliser)
         require_unchanged(self._checkpoints)  # The test made new envs.
-        return Result(
-            settings, self.backend, tuple(repeats), policy, self._env.behaviour.reproducible
-        )
+        reproducible = all(env.behaviour.reproducible for env in self._envs.values())
+        return Result(settings, self.backend, tuple(repeats), policy, reproducible)
 
 
 def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
     """The returns of test episodes in real Gymnasium."""
-    network = _network(settings)
+    network = network_of(settings)
     [(returns, referee)] = _test(settings, network, [(*network.load(policy), seed)], episodes)
     if referee.cap and (cut := referee.cut.total()):
         _log.warning("%d of %d episodes were cut at %d steps.", cut, episodes, referee.cap.steps)
     return returns
 
 
-def _network(settings: Settings) -> Network:
-    env = describe(settings.env)
+def network_of(settings: Settings) -> Network:
+    """It has the test env's spaces, since a saved policy is played without the other envs."""
+    env = describe(settings.env_of(EpisodeSet.TEST))
     return build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
 
 
@@ -173,9 +195,10 @@ def _test(
     workers: int | None = None,
 ) -> list[tuple[Doubles, Referee]]:
     """Each policy plays the test episodes of the seed that comes with it."""
-    referees = [Referee(describe(settings.env)) for _ in policies]
+    env = settings.env_of(EpisodeSet.TEST)
+    referees = [Referee(describe(env)) for _ in policies]
     workers = workers or worker_count(settings.workers)
-    driver = BACKENDS[REFERENCE].open_driver(settings.env, network, workers)
+    driver = BACKENDS[REFERENCE].open_driver(env, network, workers)
     with closing(RequestBatcher[int, Outcome](driver)) as batcher:
         for index, (weights, normaliser, seed) in enumerate(policies):
             seeds, referee = episode_seeds(seed, EpisodeSet.TEST, episodes), referees[index]

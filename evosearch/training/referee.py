@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from evosearch.core.seeds import episode_set
 from evosearch.envs.description import EnvInfo
 from evosearch.envs.step_cap import LONGEST, StepCap
 from evosearch.results.training import Repeat
@@ -47,12 +46,13 @@ class Referee:
         return outcome
 
     def noted_in(self, repeat: Repeat) -> Repeat:
-        """The repeat with these counts added."""
+        """The repeat with these counts added. A cap that cut nothing replaces none that did."""
+        is_noted = self.cut or not repeat.cut
         return replace(
             repeat,
             not_finite=repeat.not_finite | self.not_finite,
             cut=repeat.cut | self.cut,
-            step_cap=self.cap.steps if self.cap else None,
+            step_cap=self.cap.steps if self.cap and is_noted else repeat.step_cap,
         )
 
 
@@ -81,4 +81,4 @@ def _look_ahead(request: Request, episode: int, cap: StepCap) -> Playing[StepCap
 
 
 def _set_name(request: Request) -> str:
-    return episode_set(request.seeds[0]).name.lower()
+    return request.episode_set.name.lower()

@@ -62,6 +62,7 @@ class Training:
         seed: int,
         start: tuple[Floats, Normaliser] | None,
         on_generation: Callable[[Point, float], None],
+        max_validation_steps: int | None = None,
     ) -> None:
         self.seed = seed
         self.curve: list[Point] = []
@@ -69,7 +70,7 @@ class Training:
         self._network = network
         self._start = start
         self._on_generation = on_generation
-        self._episodes = Episodes(settings, max_steps, seed)
+        self._episodes = Episodes(settings, max_steps, seed, max_validation_steps)
         self.budget = self._episodes.budget
         self._chosen: Candidate | None = None
         self._keeps_flags = settings.policy.name == "module"  # It may use them as masks.

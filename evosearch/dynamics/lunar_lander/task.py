@@ -160,7 +160,7 @@ def make_task(
 ) -> Task:
     """Takes Gymnasium's arguments. Only `continuous` changes what is compiled."""
     if not -12 < gravity < 0:
-        raise UserError(f"env.kwargs.gravity is {gravity}: use a number between -12 and 0.")
+        raise UserError(f"gravity is {gravity}: use a number between -12 and 0.")
     high = np.array([2.5, 2.5, 10, 10, 2 * np.pi, 10, 1, 1], np.float32)
     low = np.array([*-high[:6], 0, 0], np.float32)
     return Task(

@@ -14,7 +14,7 @@ from evosearch.policies.network import Network
 from evosearch.rollout.gymnasium.player import Player
 from evosearch.rollout.gymnasium.workers import Workers
 from evosearch.rollout.request import Outcome, Request
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 _FEWEST_CHUNKS = 4  # so that a small request on a slow env still uses several cores
 

@@ -20,7 +20,7 @@ from evosearch.policies.normaliser import Moments
 from evosearch.rollout.gymnasium.actors import make_actor
 from evosearch.rollout.gymnasium.canary import Canary
 from evosearch.rollout.request import Outcome, Request
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 _HELD_NUMBERS = 1 << 16
 

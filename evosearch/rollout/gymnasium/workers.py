@@ -16,7 +16,7 @@ from evosearch.policies.imports import search_working_directory
 from evosearch.policies.network import Network
 from evosearch.rollout.gymnasium.player import Player
 from evosearch.rollout.request import Outcome, Request
-from evosearch.settings.run import EnvSettings
+from evosearch.settings.env import EnvSettings
 
 _GRACE_SECONDS = 2.0
 
