@@ -20,6 +20,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from evosearch.core.secrets import redact
 from evosearch.dynamics.task import Task
+from evosearch.envs import mujoco_notices
 from evosearch.envs.contract import OLD_GYM, naming_old_gym
 from evosearch.errors import UserError
 from evosearch.policies.imports import check_arguments, find, resolve, search_working_directory
@@ -114,6 +115,7 @@ def adopt(spec: EnvSpec | None) -> None:
         warnings.filterwarnings("ignore", f".*Overriding environment {re.escape(spec.id)}")
 
 
+@mujoco_notices.listening()
 def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
     """What the id or the factory gives."""
     for part in env.parts:

@@ -18,7 +18,7 @@ import cloudpickle
 from gymnasium.envs.registration import EnvSpec
 
 from evosearch.core.processes import become_worker
-from evosearch.envs import making
+from evosearch.envs import making, mujoco_notices
 from evosearch.errors import MACHINE_FAULTS, UserError
 from evosearch.policies.imports import search_working_directory
 from evosearch.policies.saved import SavedPolicy
@@ -156,6 +156,7 @@ def serve(connection: Connection, parent_pid: int) -> None:
     faulthandler.enable()
     search_working_directory()  # an item may hold objects of the user's modules
     logging.getLogger("evosearch.envs.description").disabled = True  # the parent gave these notices
+    mujoco_notices.leave_to_parent()
     groups: _Groups = {}
     try:
         with suppress(ConnectionError):

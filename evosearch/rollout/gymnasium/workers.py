@@ -9,6 +9,7 @@ import cloudpickle
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from evosearch.core.processes import ONE_THREAD, at_worker_exit, become_worker
+from evosearch.envs import mujoco_notices
 from evosearch.envs.checks import Behaviour
 from evosearch.envs.making import adopt, registration
 from evosearch.errors import UserError
@@ -73,6 +74,7 @@ def _start(parent_pid: int, recipe: bytes) -> None:
     """The user's code is left for `_play`, whose errors reach the parent."""
     global _recipe
     become_worker(parent_pid)
+    mujoco_notices.leave_to_parent()
     _recipe = recipe
 
 
