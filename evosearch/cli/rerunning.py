@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from evosearch.core.arrays import Doubles
+from evosearch.core.seeds import EpisodeSet
 from evosearch.errors import UserError
 from evosearch.provenance.versions import env_changes
 from evosearch.reporting import text
@@ -93,13 +94,12 @@ def evaluate(
         if video_path:  # First, so that a bad name or an env that cannot render costs no episodes.
             original.film(settings, video_path)
         returns = original.evaluate(settings)
-        same_env = settings.env == original.result.settings.env
-        changes = env_changes(original.folder, settings) if same_env else []
-    _summarise(settings.env.name, returns)
+        changes = original.env_changes(settings)
+    _summarise(settings.env_of(EpisodeSet.TEST).name, returns)
     if (tested := original.result.saved_repeat.test_return) is not None:
         text.say(f"When it was stored, this policy's test return was {text.score(tested)}.")
     if changes:
-        text.say(f"The env is not the one that it was trained on: {'; '.join(changes)}.", "bold")
+        text.say(f"The env is not the one that it was tested on: {'; '.join(changes)}.", "bold")
     if video:
         text.say(f"Video: {video}")
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from evosearch.core.machine import cpu_name
 from evosearch.core.numerics import numerics_version
+from evosearch.core.seeds import EpisodeSet
 from evosearch.errors import UserError
 from evosearch.provenance import snapshot
 from evosearch.provenance.own_code import OwnCode, own_code
@@ -63,7 +64,7 @@ def write(settings: Settings, folder: Path) -> None:
         "source_digest": code.digest,
         "unstored": [name for name, _ in code.unstorable],
         "env": traced(settings, afresh=False).identity,
-        "env_alone": _env_alone(task_alone(settings)),
+        "env_alone": _env_alone(task_alone(settings), afresh=False),
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", "utf-8")
@@ -99,21 +100,34 @@ def env_changes(folder: Path, settings: Settings) -> list[str]:
     return lines
 
 
+def task_changes(folder: Path, settings: Settings) -> list[str]:
+    """As `env_changes`, for the test env alone."""
+    if not (then := _stored_env_alone(folder)):
+        return []
+    return changes(then, _env_alone(task_alone(settings), afresh=True))
+
+
 def env_differences(first: Path, second: Path) -> list[str]:
     """How the test envs of two stored results differ beyond their settings."""
-    paths = first / VERSIONS, second / VERSIONS
-    envs = [json.loads(path.read_bytes()).get("env_alone") for path in paths if path.is_file()]
-    return changes(*envs) if len(envs) == len(paths) and all(envs) else []
+    envs = _stored_env_alone(first), _stored_env_alone(second)
+    return changes(*envs) if all(envs) else []
 
 
 def task_alone(settings: Settings) -> Settings:
     """What decides whether two test returns are on the same task."""
-    return settings.for_test_alone().model_copy(update={"policy": PolicySettings(name="linear")})
+    alone = {"env": settings.env_of(EpisodeSet.TEST), "policy": PolicySettings(name="linear")}
+    return settings.without_options_of(*EpisodeSet).model_copy(update=alone)
 
 
-def _env_alone(settings: Settings) -> dict[str, str]:
+def _stored_env_alone(folder: Path) -> dict[str, str]:
+    """Empty for a result of an older version."""
+    path = folder / VERSIONS
+    return dict(json.loads(path.read_bytes()).get("env_alone", {})) if path.is_file() else {}
+
+
+def _env_alone(settings: Settings, *, afresh: bool) -> dict[str, str]:
     source = {"the env's source code": own_code(settings).digest}
-    return source | traced(settings, afresh=False).identity
+    return source | traced(settings, afresh=afresh).identity
 
 
 def unstored(folder: Path) -> list[str]:

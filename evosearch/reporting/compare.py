@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 
 from evosearch.core.intervals import Interval, mean_interval, paired_difference, unpaired_difference
+from evosearch.core.seeds import EpisodeSet
 from evosearch.errors import UserError
 from evosearch.provenance.versions import env_differences
 from evosearch.reporting import figures, plotting, text
@@ -114,12 +115,20 @@ def _by_task(runs: Sequence[_Run]) -> list[list[_Run]]:
 
 
 def _task_differences(first: _Run, second: _Run) -> list[str]:
-    ours, theirs = (_task_settings(run.result.settings.env) for run in (first, second))
+    """A task is a test env. A run that was not tested is ranked on its validation env."""
+    reasons = _setting_differences(first, second, EpisodeSet.TEST)
+    if _measure([first, second]) == "validation":
+        reasons = reasons or _setting_differences(first, second, EpisodeSet.VALIDATION)
+    return reasons or env_differences(first.record.folder(), second.record.folder())
+
+
+def _setting_differences(first: _Run, second: _Run, episodes: EpisodeSet) -> list[str]:
+    both = first.result.settings, second.result.settings
+    ours, theirs = (_task_settings(settings.env_of(episodes)) for settings in both)
     absent = object()
     keys = [key for key in ours | theirs if ours.get(key, absent) != theirs.get(key, absent)]
-    if keys:
-        return [f"env.{key} differs" for key in keys]
-    return env_differences(first.record.folder(), second.record.folder())
+    added = {k for s in both for k, v in s.options_of(episodes).flat().items() if v != []}
+    return [f"{episodes.name.lower() if key in added else 'env'}.{key} differs" for key in keys]
 
 
 def _task_settings(env: EnvSettings) -> dict[str, Any]:
@@ -179,6 +188,12 @@ def _rank(task: Sequence[_Run]) -> None:
         for caveat in caveats(run.result, "its "):
             text.say(f"{run.label}: {caveat}", "yellow")
     for run in others:
+        if reasons := _setting_differences(first, run, EpisodeSet.VALIDATION):
+            text.say(
+                f"The curves of {first.label} and {run.label} are validation returns on different "
+                f"envs, so their heights cannot be compared: {'; '.join(reasons)}.",
+                "yellow",
+            )
         gap = difference(_scores(run, measure), _scores(first, measure))
         text.say(f"{run.label} minus {first.label}, {measure} return: {_describe(gap, run, first)}")
 

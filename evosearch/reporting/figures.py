@@ -66,16 +66,22 @@ def _plot_curves(axes: Axes, results: Mapping[str, Result]) -> None:
 
 
 def held_out_gap(result: Result) -> Figure:
-    figure, axes = plotting.new_figure()
-    _plot_mean(axes, result, "train_best", "train: best", plotting.PINK, width=1)
-    _plot_mean(axes, result, "train_mean", "train: mean", plotting.GREY, width=1)
-    _plot_mean(axes, result, "validation_return", "validation", plotting.BLUE)
+    """A panel for each env, since their returns share no scale."""
+    envs = result.settings.envs.values()
+    names = [env.name for env in envs][: 3 if result.test_returns else 2]
+    figure, panels = plotting.new_panels(list(dict.fromkeys(names)))
+    trained, validated = panels[names[0]], panels[names[1]]
+    _plot_mean(trained, result, "train_best", "train: best", plotting.PINK, width=1)
+    _plot_mean(trained, result, "train_mean", "train: mean", plotting.GREY, width=1)
+    _plot_mean(validated, result, "validation_return", "validation", plotting.BLUE)
     if result.test_returns:
-        steps = [kept_at(repeat) for repeat in result.repeats]
-        axes.plot(steps, result.test_returns, "D", color=plotting.INK, ms=4, label="test")
-    _mark_switchover(axes, result, plotting.INK)
-    plotting.steps_axis(axes)
-    axes.set_ylabel("return")
+        steps, tested = [kept_at(repeat) for repeat in result.repeats], panels[names[2]]
+        tested.plot(steps, result.test_returns, "D", color=plotting.INK, ms=4, label="test")
+    for axes in panels.values():
+        _mark_switchover(axes, result, plotting.INK)
+        plotting.steps_axis(axes)
+        axes.set_ylabel("return")
+        axes.label_outer()
     plotting.legend_above(figure)
     return figure
 

@@ -1,6 +1,7 @@
 """One look for every figure, drawn without pyplot and so without a display or global state."""
 
 import io
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,17 @@ def new_figure(height: float | None = None) -> tuple[Figure, Axes]:
     width, usual_height = mpl.rcParams["figure.figsize"]
     figure = Figure(figsize=(width, height or usual_height), layout="constrained")
     return figure, figure.add_subplot()
+
+
+def new_panels(titles: Sequence[str]) -> tuple[Figure, dict[str, Axes]]:
+    """One above the other, on one x axis. A single panel shows no title."""
+    width, height = mpl.rcParams["figure.figsize"]
+    figure = Figure(figsize=(width, height * (1 + len(titles)) / 2), layout="constrained")
+    column = figure.subplots(len(titles), sharex=True, squeeze=False).flat
+    panels = dict(zip(titles, column, strict=True))
+    for title, axes in panels.items() if len(titles) > 1 else ():
+        axes.set_title(title, loc="left", fontsize="medium", wrap=True)
+    return figure, panels
 
 
 def steps_axis(axes: Axes, label: str = "env steps") -> None:

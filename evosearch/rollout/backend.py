@@ -12,6 +12,7 @@ from loky import cpu_count
 from evosearch.core.seeds import EpisodeSet
 from evosearch.dynamics.task import Task
 from evosearch.envs.description import describe
+from evosearch.envs.sets import may_clash
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.network import Network
@@ -99,8 +100,7 @@ def open_driver(settings: Settings, training: str, network: Network, workers: in
         EpisodeSet.VALIDATION: validator.open_driver(validated, network, workers),
     }
     share_a_process = training == REFERENCE and workers == 1
-    is_exclusive = any(describe(env).behaviour.one_at_a_time for env in (trained, validated))
-    return RoutingDriver(drivers, take_turns=share_a_process and is_exclusive)
+    return RoutingDriver(drivers, take_turns=share_a_process and may_clash(trained, validated))
 
 
 def require_hardware(name: str) -> None:

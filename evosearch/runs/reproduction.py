@@ -22,7 +22,7 @@ from evosearch.results.training import Progress, Result
 from evosearch.runs.plain import plain_run
 from evosearch.runs.stored_env import stored_env
 from evosearch.settings import secrets
-from evosearch.settings.keys import dotted, leaves
+from evosearch.settings.keys import dotted, flatten, leaves, without
 from evosearch.settings.run import Settings
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
@@ -88,13 +88,7 @@ class Original:
     def settings(self, overrides: Sequence[str] = (), folders: Sequence[str] = ()) -> Settings:
         """The stored config, never today's defaults. A pruned trial keeps its finished repeats."""
         stored = self.result.settings.replace({"repeats": len(self.result.repeats)})
-        if not overrides:
-            stored.require_secrets()
-            return stored
-        for key in _keys(overrides):
-            if key.partition(".")[0] in ("experiment", "search"):
-                raise UserError(f"{key} cannot change a stored run. Override single keys instead.")
-        return Recipe(tuple(overrides), folders=tuple(folders), stored=stored).settings()
+        return _overridden(stored, overrides, folders)
 
     def reproduce(self, settings: Settings, on_progress: OnProgress = None) -> Reproduction:
         """Trains again, on the back end of the original, and stores nothing."""
@@ -119,13 +113,26 @@ class Original:
         )
 
     def evaluation_settings(self, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
+        """Only the test env is played, so the other sets' secrets are not needed."""
         for key in _keys(overrides):
             if key.partition(".")[0] not in _EVALUATION_KEYS and not self._holds_secret(key):
                 raise UserError(
                     f"{key} has no effect on a trained policy. evaluate takes env, env.*, seed, "
-                    "test.episodes and workers; reproduce trains again with other settings."
+                    "test.* and workers; reproduce trains again with other settings."
                 )
-        return self.settings(overrides, folders)
+        stored = self.result.settings.without_options_of(EpisodeSet.TRAIN, EpisodeSet.VALIDATION)
+        # What is typed now must take effect, and a stored test.kwargs would hide it.
+        typed = flatten({o.key_or_group: o.value() for o in hydra_overrides.parse(overrides)})
+        kwargs = without(stored.test.kwargs, typed, prefix="env.kwargs.")
+        return _overridden(stored.replace({"test.kwargs": kwargs}), overrides, folders)
+
+    def env_changes(self, settings: Settings) -> list[str]:
+        """How the env of these `evaluation_settings` has changed, unless they ask for another."""
+        stored = self.result.settings
+        if settings.env != stored.env or not settings.test.has_options_of(stored.test):
+            return []
+        changes = versions.task_changes if stored.set_keys else versions.env_changes
+        return changes(self.folder, settings)
 
     def evaluate(self, settings: Settings) -> Doubles:
         """Returns in Gymnasium, on episodes that played no part in training or in the test."""
@@ -166,6 +173,16 @@ class Original:
     def _policy(self, settings: Settings) -> SavedPolicy:
         """The saved policy, with the secrets that its network is built from."""
         return replace(self.result.policy, settings=settings.policy)
+
+
+def _overridden(stored: Settings, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
+    if not overrides:
+        stored.require_secrets()
+        return stored
+    for key in _keys(overrides):
+        if key.partition(".")[0] in ("experiment", "search"):
+            raise UserError(f"{key} cannot change a stored run. Override single keys instead.")
+    return Recipe(tuple(overrides), folders=tuple(folders), stored=stored).settings()
 
 
 def _keys(overrides: Sequence[str]) -> list[str]:

@@ -29,6 +29,9 @@ class EnvOptions(Section):
     def keys_in_use(self) -> list[str]:
         return [self.key(name) for name in EnvOptions.model_fields if getattr(self, name)]
 
+    def has_options_of(self, other: "EnvOptions") -> bool:
+        return _is_same(self.kwargs, other.kwargs) and _is_same(self.wrappers, other.wrappers)
+
 
 class EnvSettings(EnvOptions):
     place = ("env",)
@@ -88,9 +91,6 @@ class EnvSettings(EnvOptions):
         env = self.model_copy(update=changes)
         env._parts = self, added
         return env
-
-    def has_options_of(self, other: EnvOptions) -> bool:
-        return _is_same(self.kwargs, other.kwargs) and _is_same(self.wrappers, other.wrappers)
 
 
 def _merged(base: Any, added: Any) -> Any:

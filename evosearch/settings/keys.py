@@ -1,7 +1,7 @@
 """Nested settings as dotted keys, and back."""
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -23,15 +23,30 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def changed(tree: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy with each dotted key set. Only the mappings on the way to a change are copied."""
+    """A copy with each dotted key set. As in Hydra, a number picks an item of a list."""
     result = dict(tree)
-    for dotted, value in changes.items():
-        key, _, rest = dotted.partition(".")
-        if rest:
-            branch = result.get(key)
-            value = changed(branch if isinstance(branch, Mapping) else {}, {rest: value})
-        result[key] = value
+    for key, value in changes.items():
+        result = _with(result, key.split("."), value)
     return result
+
+
+def _with(tree: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    key, *rest = path
+    if isinstance(tree, list) and key in map(str, range(len(tree))):
+        return [_with(x, rest, value) if i == int(key) else x for i, x in enumerate(tree)]
+    branch = tree if isinstance(tree, Mapping) else {}
+    return {**branch, key: _with(branch.get(key), rest, value)}
+
+
+def without(tree: Mapping[str, Any], keys: Collection[str], prefix: str = "") -> dict[str, Any]:
+    """A copy that lacks these dotted keys."""
+    return {
+        key: without(value, keys, f"{prefix}{key}.") if isinstance(value, Mapping) else value
+        for key, value in tree.items()
+        if f"{prefix}{key}" not in keys
+    }
 
 
 def dotted(path: Path) -> str:

@@ -131,12 +131,12 @@ class Settings(Section):
     def distinct_envs(self) -> list[EnvSettings]:
         return list({id(env): env for env in self.envs.values()}.values())
 
-    def for_test_alone(self) -> Self:
-        """Every set has the test's env, so nothing is left that only the others need."""
-        options = {"kwargs": self.test.kwargs, "wrappers": self.test.wrappers}
-        return self.model_copy(
-            update={
-                "train": self.train.model_copy(update=options),
-                "validation": self.validation.model_copy(update=options),
-            }
-        )
+    @property
+    def set_keys(self) -> list[str]:
+        """The keys with which any set adds to `env`."""
+        return [key for episodes in EpisodeSet for key in self.options_of(episodes).keys_in_use()]
+
+    def without_options_of(self, *sets: EpisodeSet) -> Self:
+        """These sets are played on `env` itself."""
+        keys = (key for episodes in sets for key in self.options_of(episodes).keys_in_use())
+        return self.replace({key: {} if key.endswith("kwargs") else [] for key in keys})

@@ -19,7 +19,7 @@ from evosearch.rollout.backend import BACKENDS
 from evosearch.runs import refs
 from evosearch.runs.studies import find_study, study_of
 from evosearch.runs.warm_start import pin_start
-from evosearch.settings.keys import flatten, plain
+from evosearch.settings.keys import dotted, flatten, leaves, plain
 from evosearch.settings.run import Settings
 from evosearch.settings.search import SearchSettings
 from evosearch.settings.secrets import has_secret
@@ -140,18 +140,20 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
     params = _without(params, gone)
     settings = recipe.settings(params)
-    flat, unused = settings.flat(), unused_keys(settings)
+    in_lists = {dotted(path): value for path, value in leaves(settings.tree())}
+    flat, unused = in_lists | settings.flat(), unused_keys(settings)
     values = plain(params) | {k: flat[k] for k in (*space.dimensions, *params) if k in flat}
     return {key: value for key, value in values.items() if key not in unused}
 
 
 def _identity_of_choices(recipe: Recipe, space: Space) -> dict[str, str]:
-    """A choice of network may bring code and data that the defaults do not have."""
+    """A choice of network or training env may bring code and data that the defaults lack."""
     identity = {}
     for dimension in space:
-        for option in dimension.options if dimension.key.startswith("policy") else ():
+        for option in dimension.options if dimension.key.startswith(("policy", "train")) else ():
             settings = recipe.settings({dimension.key: option})
-            if isinstance(option, str) and settings.policy.target:
+            is_own = settings.policy.target or settings.train.keys_in_use()
+            if is_own and any(isinstance(value, str) for _, value in leaves(option)):
                 parts = env_identity(settings), source_digest(settings)
                 identity[f"code and data of {dimension.key}={option}"] = digest(parts)
     return identity

@@ -1,5 +1,8 @@
 """Training, validation and test episodes that are played on different envs."""
 
+from contextlib import closing
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,8 +12,11 @@ import evosearch
 from evosearch.config.compose import compose
 from evosearch.core.seeds import EpisodeSet, episode_seeds, reset_seed
 from evosearch.errors import UserError
+from evosearch.execution.worker import _kind
+from evosearch.reporting.figures import held_out_gap
 from evosearch.rollout.gymnasium.driver import GymnasiumDriver
 from evosearch.training import experiment
+from evosearch.training.batching import RequestBatcher, finish_all
 
 SMALL = {
     "policy": "linear",
@@ -147,3 +153,59 @@ def test_sets_of_one_env_share_one_driver():
 def test_errors_name_the_key_that_was_given(settings, message):
     with pytest.raises(UserError, match=message):
         train(**settings)
+
+
+class Global(Steady):
+    """The newest copy sets the wage of them all."""
+
+    def __init__(self, wage):
+        super().__init__()
+        del self.wage
+        Global.wage = wage
+
+
+def test_envs_that_disturb_each_other_take_turns():
+    result = train(Global, **{"env.kwargs.wage": 1}, train={"kwargs": {"wage": 5}})
+    assert returns_of(result) == (10, 2, 2)
+
+
+def test_objects_that_look_alike_are_different_envs():
+    prices = np.zeros(5000), np.zeros(5000)
+    prices[1][2500] = 1
+    settings = compose().replace({"env.kwargs.prices": prices[0], "test.kwargs.prices": prices[1]})
+    assert [env.kwargs["prices"].sum() for env in settings.distinct_envs] == [0, 1]
+
+
+def test_each_env_has_its_own_panel_in_the_figure():
+    figure = held_out_gap(train(train={"kwargs": {"wage": 100}}))
+    drawn = [
+        set(axes.get_legend_handles_labels()[1]) - {"switchover to NES"} for axes in figure.axes
+    ]
+    assert drawn == [{"train: best", "train: mean"}, {"validation", "test"}]
+    assert figure.axes[0].get_title("left") == "Steady (with train.kwargs)"
+
+
+def test_mixed_back_ends_give_the_same_weights_with_any_number_of_workers():
+    settings = {"repeats": 2, "validation": {"wrappers": [times(3)]}}
+    alone, shared = (train("cartpole", workers=count, **settings) for count in (1, 2))
+    assert alone.backend == "compiled"
+    assert np.array_equal(alone.policy.weights, shared.policy.weights)
+    env, best = gymnasium.make("CartPole-v1"), replace(shared, repeats=(shared.saved_repeat,))
+    assert best.validation_return == 3 * plain_return(env, best, EpisodeSet.VALIDATION, 3)
+
+
+def test_trainings_that_share_a_driver_get_their_own_answers():
+    settings = train(validation={"kwargs": {"wage": 4}}).settings
+    trials = [experiment.Experiment(settings.replace({"budget.steps": n})) for n in (600, 1500)]
+    with closing(RequestBatcher(trials[0].open_driver())) as batcher:
+        for index, trial in enumerate(trials):
+            batcher.add(index, trial.training(0))
+        ended = finish_all([batcher], lambda: None)
+    for _, repeat in ended.values():
+        assert ({point.train_mean for point in repeat.curve}, repeat.validation_return) == ({2}, 8)
+
+
+@pytest.mark.parametrize("name", ["train", "validation", "test"])
+def test_a_worker_shares_a_driver_only_among_jobs_that_train_on_the_same_envs(name):
+    changed = compose(f"+{name}.kwargs.gravity=-5")
+    assert (_kind(changed) == _kind(compose())) == (name == "test")
