@@ -26,6 +26,7 @@ env:
 budget:
   steps: 1_000_000
   generations: null
+  strict: true
 
 # What one set of episodes adds to env.kwargs and env.wrappers. Here, so that a preset can set them.
 train:

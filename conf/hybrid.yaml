@@ -1,2 +1,3 @@
-l2_decay: 0.08
+l2_decay: 0.06
 switchover: 0.1
+restarts: true

@@ -11,6 +11,10 @@ START = {
     **{"nes.final_sigma_share": 0.3, "nes.final_rate_share": 0.1, "nes.episodes": 1},
     **{"nes.starts": 2, "workers": 1, "repeats": 1},
 }
+NEWER_KEYS = {  # with the values that evosearch 0.1 behaves by
+    **{"restarts": False, "train.sharpness": 1, "train.bias_scale": 1, "train.action_scale": 1},
+    **{"nes.optimizer": "adam", "nes.momentum": 0.9, "nes.rank_share": 1},
+}
 FOUR = {
     "switchover": "interval(0,1)",
     "de.mutation_factor": "interval(0.2,1.0)",
@@ -48,7 +52,7 @@ class Problem:
 
     @property
     def start(self):
-        return START | {"env": self.env, "budget.steps": self.steps} | self.changes
+        return START | NEWER_KEYS | {"env": self.env, "budget.steps": self.steps} | self.changes
 
 
 PROBLEMS = {

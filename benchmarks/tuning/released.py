@@ -7,7 +7,7 @@ import json
 import sys
 from dataclasses import replace
 
-from problems import PROBLEMS
+from problems import NEWER_KEYS, PROBLEMS
 
 RACES = {10: (1, 2), 20: (2, 3), 40: (3, 4)}  # full trainings in all: finalists, and their seeds
 
@@ -22,7 +22,8 @@ def search(problem, seed):
     from evosearch.config.compose import Recipe
     from evosearch.tracking.store import Store
 
-    start = Recipe(values=problem.start | {"seed": seed}).settings()
+    known = {key: value for key, value in problem.start.items() if key not in NEWER_KEYS}
+    start = Recipe(values=known | {"seed": seed}).settings()
     sweeps = [f"{key}={sweep}" for key, sweep in problem.space.items()]
     plan = make_plan(Store(create=False), Recipe(("search=custom",), stored=start), sweeps)
     trials, steps, winners = [], 0, {}

@@ -18,6 +18,7 @@ from evosearch.core import seeds
 from evosearch.sweeps.plan import make_plan
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
+from evosearch.training.sizes import shortened
 from evosearch.tuning.selection import choose
 from evosearch.tuning.space import read_space
 
@@ -38,9 +39,8 @@ class Bench:
 
     def score(self, params, share=1.0):
         self._count += 1
-        seed, steps = seeds.derive(self.seed, self._count), round(share * self.problem.steps)
-        settings = self._recipe.settings(params | {"seed": seed, "budget.steps": steps})
-        return self.run(settings).validation_return
+        settings = self._recipe.settings(params | {"seed": seeds.derive(self.seed, self._count)})
+        return self.run(shortened(settings, share)).validation_return
 
 
 def ours(bench, *overrides):

@@ -1,8 +1,8 @@
 name: best1bin
 mutation_factor: 0.5
 crossover_probability: 0.5
-population_size: 32
-episodes: 2
-sigma: 1.0
+population_size: auto
+episodes: 1
+sigma: 2.0
 rescore: true
 l2_decay: null

@@ -4,4 +4,4 @@ env:
   id: CartPole-v1
   threshold: 475
 budget:
-  steps: 1_000_000
+  steps: 300_000

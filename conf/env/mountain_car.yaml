@@ -4,4 +4,4 @@ env:
   id: MountainCar-v0
   threshold: -110
 budget:
-  steps: 10_000_000
+  steps: 5_000_000

@@ -12,12 +12,21 @@ policy:
   hidden: [16, 16]
 train:
   normalise: false
+  sharpness: 1
+  bias_scale: 1
+  action_scale: 1
 validation:
   episodes: 1024
 switchover: 0
+restarts: false
 l2_decay: 0.000122
 nes:
   sigma: 0.35
+  learning_rate: 0.2
   final_sigma_share: 0.204
+  final_rate_share: 0.1
+  momentum: 0.9
+  rank_share: 1
   population_size: 128
   episodes: 4
+  starts: 2

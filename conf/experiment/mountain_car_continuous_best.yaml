@@ -7,16 +7,27 @@ defaults:
 
 budget:
   steps: 100_000_000
+train:
+  sharpness: 1
+  bias_scale: 1
+  action_scale: 1
 validation:
   episodes: 1024 # not searched: enough to see a policy that fails once in a hundred
 switchover: 0.8
+restarts: false
 l2_decay: 0.00149
 de:
   mutation_factor: 0.506
   crossover_probability: 0.358
   population_size: 19
+  episodes: 2
   sigma: 0.0633
 nes:
   sigma: 0.0271
   learning_rate: 0.0171
   population_size: 192
+  final_sigma_share: 0.3
+  final_rate_share: 0.1
+  momentum: 0.9
+  rank_share: 1
+  starts: 2

@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: ars
-learning_rate: 0.05
+sigma: 0.6
+learning_rate: 0.25

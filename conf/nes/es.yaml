@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: es
+sigma: 0.4
 learning_rate: 0.5

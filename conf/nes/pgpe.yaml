@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: pgpe
-learning_rate: 0.08
+sigma: 0.5
+learning_rate: 0.25

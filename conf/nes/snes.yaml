@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: snes
-learning_rate: 1.0
+sigma: 0.5
+learning_rate: 0.5

@@ -7,7 +7,7 @@ defaults:
 search:
   trials: 80
   space:
-    de.population_size: tag(log, int(interval(16, 256)))
-    nes.population_size: range(32, 513, 32)
-    nes.sigma: tag(log, interval(0.02, 0.6))
-    nes.learning_rate: tag(log, interval(0.01, 0.3))
+    de.population_size: tag(log, int(interval(6, 128)))
+    nes.population_size: tag(log, int(interval(4, 256)))
+    nes.sigma: tag(log, interval(0.02, 1.5))
+    nes.learning_rate: tag(log, interval(0.01, 0.6))

@@ -1,2 +1,5 @@
 normalise: true
 max_episode_steps: null
+sharpness: 11
+bias_scale: 0.12
+action_scale: 0.3

@@ -1,2 +1,2 @@
-episodes: 64
+episodes: auto
 keep: best

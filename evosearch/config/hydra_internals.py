@@ -114,6 +114,8 @@ class _UsersFolder(FileConfigSource):
         if config_path.startswith("experiment/"):
             # An experiment's keys can only mean the top level, with or without the header.
             header["package"] = header["package"] or "_global_"
+            # A winner.yaml keeps its meaning, though later versions have more keys.
+            config.merge_with(Settings.implied_by(OmegaConf.to_container(config)) or {})
         return ConfigResult(self.provider, self.full_path(), config, header)
 
 

@@ -31,21 +31,47 @@ class EnvInfo:
 
 
 _STEPS = 100
+_MEASURED_EPISODES, _MEASURED_STEPS = 8, 1000
 _described: dict[tuple[Path, str], EnvInfo] = {}
+_measured: dict[tuple[Path, str], list[int]] = {}
 
 
 def describe(env: EnvSettings) -> EnvInfo:
     """Checks the env and gives its notices, once in a process."""
-    # A notebook may redefine an env under the same name.
-    key = Path.cwd(), Fingerprint([dict(env), making.registration(env)]).digest
+    key = _key(env)
     if key not in _described:
         _described[key] = _describe_builtin(env) or _describe_by_playing(env)
     return _described[key]
 
 
+def random_episode_lengths(env: EnvSettings) -> list[int]:
+    """Of a few episodes with fixed seeds, played once in a process."""
+    if (key := _key(env)) not in _measured:
+        _measured[key] = _measure_lengths(env, describe(env))
+    return _measured[key]
+
+
 def forget_descriptions() -> None:
     """For when the same names come to stand for other code."""
     _described.clear()
+    _measured.clear()
+
+
+def _key(env: EnvSettings) -> tuple[Path, str]:
+    # A notebook may redefine an env under the same name.
+    return Path.cwd(), Fingerprint([dict(env), making.registration(env)]).digest
+
+
+def _measure_lengths(env: EnvSettings, info: EnvInfo) -> list[int]:
+    lengths: list[int] = []
+    with naming_old_gym(), closing(Probe(env)) as probe:
+        for seed in range(_MEASURED_EPISODES):
+            if seed and info.behaviour.single_use:
+                probe.renew()
+            lengths.append(len(probe.play(seed, info.max_steps)) - 1)
+            if lengths == [info.max_steps] or (seed and sum(lengths) >= _MEASURED_STEPS):
+                break
+    return lengths
 
 
 def _describe_builtin(env: EnvSettings) -> EnvInfo | None:

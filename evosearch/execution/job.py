@@ -36,7 +36,7 @@ class Job:
     refusal: str | None = None
     """Why it fails without being tried."""
     planned: Settings | None = None
-    """The settings whose env gave the sweep its identity, if they are not the job's own."""
+    """The settings that gave the sweep its identity, if they are not the job's own."""
 
 
 @dataclass(eq=False)

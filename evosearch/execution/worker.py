@@ -23,11 +23,11 @@ from evosearch.errors import MACHINE_FAULTS, UserError
 from evosearch.policies.imports import search_working_directory
 from evosearch.policies.saved import SavedPolicy
 from evosearch.results.training import Progress, Result
+from evosearch.rollout.request import Playing
 from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
 from evosearch.training import experiment
 from evosearch.training.batching import RequestBatcher
-from evosearch.training.episodes import Playing
 
 _BEAT_SECONDS = 0.5
 _TIMED_EPISODES = 4

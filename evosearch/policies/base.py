@@ -11,6 +11,7 @@ from evosearch.policies.fit import misfits
 from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy
 from evosearch.policies.spaces import Space, check_spaces
+from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.run import PolicySettings
 
 
@@ -29,7 +30,11 @@ class Network(ABC):
         self.output_size = flatdim(action_space)
 
     @abstractmethod
-    def initial_weights(self, seed: int) -> Floats: ...
+    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats: ...
+
+    def units(self, train: TrainSettings) -> Floats | None:
+        """What a strategy's step of 1 does to each weight, unless that is 1 for them all."""
+        return None
 
     def batch_limit(self) -> int:
         """How many envs may step together. More would push each other out of the CPU's caches."""

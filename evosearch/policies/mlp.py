@@ -3,12 +3,16 @@
 from itertools import pairwise
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from evosearch.core import seeds
 from evosearch.core.arrays import Floats
 from evosearch.policies.base import Network
 from evosearch.policies.spaces import Space
+from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.run import PolicySettings
+
+_THRESHOLD_SPREAD = 0.2  # in standard deviations of the inputs
 
 
 class Mlp(Network):
@@ -22,8 +26,12 @@ class Mlp(Network):
         self.activation = settings.activation
         self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
-    def initial_weights(self, seed: int) -> Floats:
-        """The output layer starts at zero, so that no action is preferred before training."""
+    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats:
+        """The output layer starts at zero, so that no action is preferred before training.
+
+        Sharp tanh units split the inputs at scattered thresholds. The output layer can combine
+        those at once, where nearly linear units would first have to become different.
+        """
         generator = seeds.generator(seed, "initial weights")
         weights = np.zeros(self.size, np.float32)
         start = 0
@@ -31,4 +39,17 @@ class Mlp(Network):
             count = inputs * outputs
             weights[start : start + count] = generator.normal(0, inputs**-0.5, count)
             start += count + outputs
+        if sharpness != 1 and len(self.sizes) > 2 and self.activation == "tanh":
+            inputs, units = self.sizes[:2]
+            matrix, biases, _ = np.split(weights, [inputs * units, (inputs + 1) * units])
+            matrix *= sharpness
+            biases += generator.normal(0, _THRESHOLD_SPREAD * (sharpness - 1), units)
         return weights
+
+    def units(self, train: TrainSettings) -> Floats | None:
+        """Only continuous actions have a scale: a choice depends on the order of its scores."""
+        units, outputs = np.ones(self.size, np.float32), self.output_size
+        if isinstance(self.action_space, Box):
+            units[-outputs * (self.sizes[-2] + 1) :] = train.action_scale
+        units[-outputs:] = train.bias_scale
+        return None if (units == 1).all() else units

@@ -44,7 +44,7 @@ class ModuleNetwork(Network):
         if not scorer.stateful:
             self._check_repeatable(scorer)
 
-    def initial_weights(self, seed: int) -> Floats:
+    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats:
         return self._construct(seed).weights()
 
     def save(self, weights: Floats, normaliser: Normaliser) -> SavedPolicy:

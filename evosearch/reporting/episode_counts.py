@@ -1,11 +1,11 @@
-"""Sentences about the episodes that were not finite, or that our step cap cut."""
+"""Sentences about the episodes that were not finite, were cut, or all scored the same."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from evosearch.reporting import text
 from evosearch.results.records import RunRecord
-from evosearch.results.training import CUT, NOT_FINITE, Result
+from evosearch.results.training import CUT, FLAT, NOT_FINITE, Result
 
 _SETS = {"train": "training", "validation": "validation", "test": "the test"}
 
@@ -25,6 +25,13 @@ def episode_notes(result: Result, whose: str = "the run's ") -> list[str]:
             f"{' or '.join(f'{cap:,}' for cap in caps)} steps ({_by_set(cut, result)}). "
             "The env has no time limit; set env.max_episode_steps to choose one."
         )
+    if flat := result.flat_repeats:
+        which = f"{flat} of {whose}{len(result.repeats)} trainings"
+        notes.append(
+            f"Flat rewards: {which if len(result.repeats) > 1 else f'{whose}training'} never saw "
+            "two different scores, and so had nothing to learn from. Raise budget.steps, or "
+            "shape the reward with train.wrappers."
+        )
     return notes
 
 
@@ -36,6 +43,8 @@ def sweep_notes(runs: Sequence[RunRecord], noun: str) -> list[str]:
         if counts := [int(run.metrics[metric]) for run in runs if run.metrics.get(metric)]:
             where = text.plural(len(counts), noun)
             notes.append(f"In {where}, {text.plural(sum(counts), 'episode')} {fate}.")
+    if flat := sum(FLAT in run.metrics for run in runs):
+        notes.append(f"In {text.plural(flat, noun)}, a training never saw two different scores.")
     return notes
 
 

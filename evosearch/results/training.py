@@ -20,6 +20,8 @@ Series = tuple[Doubles, Doubles]
 
 NOT_FINITE, CUT = "episodes/not_finite", "episodes/cut"
 """The metrics that count a run's episodes of these kinds, where it had any."""
+FLAT = "flat_repeats"
+"""The metric that counts its trainings that never saw two different scores."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Repeat:
     cut: dict[str, int] = field(default_factory=dict)
     """How many of each were cut at `step_cap`, which only an env with no time limit has."""
     step_cap: int | None = None
+    flat: bool = False
+    """Every member of every generation had the same score."""
 
     def series(self, measure: Measure) -> Series:
         """Of the generations that have this measure."""
@@ -101,6 +105,10 @@ class Result:
     @property
     def cut(self) -> Counter[str]:
         return sum((Counter(repeat.cut) for repeat in self.repeats), Counter())
+
+    @property
+    def flat_repeats(self) -> int:
+        return sum(repeat.flat for repeat in self.repeats)
 
     @property
     def env_steps(self) -> int:

@@ -1,8 +1,8 @@
 """The one interface between a training and a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.core.seeds import EpisodeSet, episode_set
@@ -39,6 +39,11 @@ class Outcome:
     returns: Doubles  # (episodes,)
     lengths: Integers  # (episodes,)
     moments: Moments | None
+
+
+T = TypeVar("T")
+Playing = Generator[Request, Outcome, T]
+"""Work that hands out rollout requests, is sent their outcomes, and returns a T."""
 
 
 class Driver(Protocol):

@@ -40,6 +40,7 @@ def plain_run(
     if start is None:
         settings, start = pin_start(store, settings)
     command = digest(identity_of(settings, backend, start), length=16)
+    settings = experiment.sized(settings)
     store.create()
     with _claim(store, command) as (checkpoints, earlier):
         watch_plain_run(settings, backend, checkpoints)

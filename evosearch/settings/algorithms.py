@@ -1,4 +1,7 @@
-"""Settings of the two phases and of the trainer around them."""
+"""Settings of the two phases and of the trainer around them.
+
+The defaults are in conf/. A default here is what a stored config means by lacking that key.
+"""
 
 from typing import Annotated, Literal
 
@@ -7,7 +10,10 @@ from pydantic import Field, field_validator
 from evosearch.settings.base import Count, Positive, Section, Share
 from evosearch.settings.env import EnvOptions
 
+Auto = Literal["auto"]
+"""A value that training/sizes.py turns into a number before a run starts."""
 Decay = Annotated[float, Field(ge=0, lt=1)]
+Scale = Annotated[float, Field(ge=0.001, le=1)]
 MutationFactor = Annotated[float, Field(gt=0, le=2)]
 
 
@@ -18,7 +24,7 @@ class DESettings(Section):
     ]  # fmt: skip
     mutation_factor: MutationFactor | tuple[MutationFactor, MutationFactor]
     crossover_probability: Share | Literal["auto"]
-    population_size: Annotated[int, Field(ge=6)]
+    population_size: Annotated[int, Field(ge=6)] | Auto
     episodes: Count
     sigma: Positive
     rescore: bool
@@ -38,10 +44,13 @@ class NESSettings(Section):
     learning_rate: Positive
     final_sigma_share: Annotated[float, Field(gt=0, le=1)]
     final_rate_share: Share
-    starts: Annotated[int, Field(ge=1, le=1024)]
-    population_size: Annotated[int, Field(ge=4)]
+    starts: Annotated[int, Field(ge=1, le=1024)] | Auto
+    population_size: Annotated[int, Field(ge=4)] | Auto
     episodes: Count
     l2_decay: Decay | None
+    optimizer: Literal["adam", "sgd", "clipup"] | None = None
+    momentum: Decay | Auto = 0.9
+    rank_share: Share | Auto = 1.0
 
 
 class TrainSettings(EnvOptions):
@@ -49,10 +58,13 @@ class TrainSettings(EnvOptions):
 
     normalise: bool
     max_episode_steps: Count | None
+    sharpness: Annotated[float, Field(ge=1, le=1000)] = 1.0
+    bias_scale: Scale = 1.0
+    action_scale: Scale = 1.0
 
 
 class ValidationSettings(EnvOptions):
     place = ("validation",)
 
-    episodes: Count
+    episodes: Count | Auto
     keep: Literal["best", "last"]

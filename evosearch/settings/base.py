@@ -73,6 +73,24 @@ class Section(BaseModel):
             if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
                 yield from field.annotation.known_keys(f"{key}.")
 
+    @classmethod
+    def implied_by(cls, tree: Any) -> dict[str, Any] | None:
+        """What a stored config means by the keys that it lacks. None if it is not a whole one."""
+        if not isinstance(tree, Mapping):
+            return None
+        implied = {}
+        for name, field in cls.model_fields.items():
+            key = field.alias or name
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+                implied[key] = field.annotation.implied_by(tree.get(key))
+                if implied[key] is None:
+                    return None
+            elif key not in tree:
+                if field.is_required():
+                    return None
+                implied[key] = field.get_default(call_default_factory=True)
+        return implied
+
     def tree(self) -> dict[str, Any]:
         """Nested plain data, ready for YAML or JSON."""
         return dict(secrets.shown(self._values()))

@@ -73,6 +73,11 @@ class PolicySettings(Section):
         return dict(self.model_extra or {})
 
     @property
+    def uses_flags(self) -> bool:
+        """Whether inputs of 0 and 1 must stay so, since a module may use them as masks."""
+        return self.name == "module"
+
+    @property
     def hidden(self) -> list[int]:
         """The hidden widths of a built-in policy."""
         return list(self.kwargs.get("hidden", []))
@@ -85,6 +90,11 @@ class PolicySettings(Section):
 class BudgetSettings(Section):
     steps: Annotated[int, Field(ge=1, le=10**15)]
     generations: Count | None
+    strict: bool = False
+
+    @property
+    def limits_steps(self) -> bool:
+        return self.strict and not self.generations
 
 
 class TestSettings(EnvOptions):
@@ -100,6 +110,7 @@ class Settings(Section):
     nes: NESSettings
     l2_decay: Decay
     switchover: Share
+    restarts: bool = False
     budget: BudgetSettings
     train: TrainSettings
     validation: ValidationSettings

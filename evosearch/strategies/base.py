@@ -9,7 +9,10 @@ import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.settings.algorithms import NESSettings
+from evosearch.strategies.optimizers import OPTIMIZERS
 from evosearch.strategies.shaping import finite
+
+_SPREAD_KEPT = 0.8  # of its logarithm, with each step
 
 
 class Strategy(ABC):
@@ -25,6 +28,9 @@ class Strategy(ABC):
     def favourites(self, count: int) -> Floats:
         """At most `count` solutions, as (members, weights), the most promising first."""
 
+    def spread_out(self, factor: float) -> None:  # noqa: B027 (a strategy need not)
+        """Comes in place of `tell` when all scores were equal: sample that much more widely."""
+
     def groups(self, members: int) -> Integers:
         """Candidates of one group are compared directly, so they should meet the same noise."""
         return np.zeros(members, np.int64)
@@ -37,18 +43,29 @@ class Strategy(ABC):
 class Refiner(Strategy):
     """A strategy that moves one centre, by sampling around it."""
 
+    usual_optimizer = "sgd"
+
     def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
         self.settings = settings
         self.centre = centre.copy()
         self.l2_decay = l2_decay
+        self.members = int(settings.population_size)
+        self.spread = 1.0
+        """How much wider than its sigma it samples, after equal scores."""
+        kind = OPTIMIZERS[settings.optimizer or self.usual_optimizer]
+        self._optimizer = kind(centre.size, float(settings.momentum))
 
     def favourites(self, count: int) -> Floats:
         return self.centre[np.newaxis]
 
-    def move(self, direction: Floats | Doubles, rate: float) -> None:
+    def spread_out(self, factor: float) -> None:
+        self.spread *= factor
+
+    def move(self, gradient: Floats | Doubles, rate: float) -> None:
         """A step with decoupled weight decay."""
-        step = rate * (direction - self.l2_decay * self.centre)
+        step = rate * (self._optimizer.direction(gradient) - self.l2_decay * self.centre)
         self.centre = (self.centre + step).astype(self.centre.dtype)
+        self.spread **= _SPREAD_KEPT
 
 
 class MirroredRefiner(Refiner):
@@ -61,12 +78,12 @@ class MirroredRefiner(Refiner):
 
     def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
         super().__init__(settings, centre, l2_decay)
-        self.pairs = (settings.population_size + 1) // 2
+        self.pairs = (self.members + 1) // 2
         self.sigma: float | Floats = settings.sigma
 
     def ask(self, rng: np.random.Generator) -> Floats:
         self.noise = rng.standard_normal((self.pairs, self.centre.size), np.float32)
-        offsets = self.sigma * self.noise
+        offsets = self.spread * self.sigma * self.noise
         return np.concatenate([self.centre + offsets, self.centre - offsets])
 
     def groups(self, members: int) -> Integers:

@@ -28,7 +28,7 @@ REFINERS: dict[str, type[Refiner]] = {
 
 def scatter(centre: Floats, settings: DESettings, rng: np.random.Generator) -> Floats:
     """DE's first population. The centre is one of its members, so a good start is never lost."""
-    noise = rng.standard_normal((settings.population_size, centre.size), np.float32)
+    noise = rng.standard_normal((int(settings.population_size), centre.size), np.float32)
     noise[0] = 0
     return centre + settings.sigma * noise
 
@@ -44,20 +44,26 @@ def make_refiner(settings: NESSettings, centre: Floats, l2_decay: float) -> Refi
     return REFINERS[settings.name](settings, centre, decay)
 
 
-_ANNEALING = {"final_sigma_share", "final_rate_share"}
+_NES_ONLY = {"final_sigma_share", "final_rate_share", "rank_share"}
 _IGNORED_BY = {
     "shade": {"mutation_factor", "crossover_probability"},
     "pgpe": {"final_sigma_share"},
-    "es": _ANNEALING,
-    "snes": _ANNEALING,
-    "ars": _ANNEALING,
-    "cmaes": {"learning_rate", "l2_decay", *_ANNEALING},
+    "es": _NES_ONLY,
+    "snes": _NES_ONLY,
+    "ars": _NES_ONLY,
+    "cmaes": {"learning_rate", "l2_decay", "optimizer", "momentum", *_NES_ONLY},
 }
 
 
 def unused_keys(settings: Settings) -> set[str]:
     """The dotted keys, and the groups, that have no effect under these settings."""
     unused = {"l2_decay"}
+    if (settings.nes.optimizer or REFINERS[settings.nes.name].usual_optimizer) == "sgd":
+        unused.add("nes.momentum")
+    if settings.policy.name not in ("mlp", "linear"):
+        unused |= {"train.bias_scale", "train.action_scale"}
+    if settings.policy.name != "mlp" or settings.policy.activation != "tanh":
+        unused.add("train.sharpness")
     for phase, section, runs in (
         ("de", settings.de, settings.switchover > 0),
         ("nes", settings.nes, settings.switchover < 1),

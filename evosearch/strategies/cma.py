@@ -19,11 +19,11 @@ class CMAES(Refiner):
         self._is_full = centre.size <= _LARGEST_FULL_COVARIANCE
         kind = CMA if self._is_full else SepCMA
         self._optimiser = kind(
-            centre.astype(np.float64), settings.sigma, population_size=settings.population_size
+            centre.astype(np.float64), settings.sigma, population_size=self.members
         )
 
     def ask(self, rng: np.random.Generator) -> Floats:
-        cma, members = self._optimiser, range(self.settings.population_size)
+        cma, members = self._optimiser, range(self.members)
         cma.reseed_rng(int(rng.integers(2**32)))
         if self._is_full:  # These are the samples of `ask`, which multiplies two matrices for each.
             shape = np.ascontiguousarray(np.multiply(*cma._eigen_decomposition()))

@@ -70,6 +70,11 @@ class DE(Strategy):
         if self.children is not None:
             self.select(self.children, scores[-members:])
 
+    def spread_out(self, factor: float) -> None:
+        """Children would win these ties, and their decay would shrink the population."""
+        best = self.population[self.scores.argmax()]
+        self.population = best + factor * (self.population - best)
+
     def comparable(self, scores: Doubles) -> Doubles:
         """A child may meet a score from an earlier generation, so NaN needs a fixed place."""
         return np.minimum(np.fmax(scores, -_EXTREME), _EXTREME)

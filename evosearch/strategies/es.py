@@ -11,8 +11,8 @@ class ES(Refiner):
     _offsets: Floats
 
     def ask(self, rng: np.random.Generator) -> Floats:
-        shape = (self.settings.population_size, self.centre.size)
-        self._offsets = self.settings.sigma * rng.standard_normal(shape, np.float32)
+        noise = rng.standard_normal((self.members, self.centre.size), np.float32)
+        self._offsets = self.spread * self.settings.sigma * noise
         return self.centre + self._offsets
 
     def tell(self, scores: Doubles, progress: float) -> None:

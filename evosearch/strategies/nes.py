@@ -1,10 +1,8 @@
 """Natural Evolution Strategies: mirrored pairs, centred ranks and Adam."""
 
-from evosearch.core.arrays import Doubles, Floats
-from evosearch.settings.algorithms import NESSettings
-from evosearch.strategies.adam import Adam
+from evosearch.core.arrays import Doubles
 from evosearch.strategies.base import MirroredRefiner
-from evosearch.strategies.shaping import centred_ranks
+from evosearch.strategies.shaping import centred_ranks, with_differences
 
 
 def annealed(start: float, final_share: float, progress: float) -> float:
@@ -12,14 +10,13 @@ def annealed(start: float, final_share: float, progress: float) -> float:
 
 
 class NES(MirroredRefiner):
-    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
-        super().__init__(settings, centre, l2_decay)
-        self._adam = Adam(centre.size)
+    usual_optimizer = "adam"
 
     def tell(self, scores: Doubles, progress: float) -> None:
         settings, ranks = self.settings, centred_ranks(scores)
         rate = annealed(settings.learning_rate, settings.final_rate_share, progress)
-        self.move(self._adam.direction(self.slope(ranks)), rate)
+        utilities = with_differences(ranks, scores, float(settings.rank_share))
+        self.move(self.slope(utilities), rate)
         self.adapt_sigma(ranks, progress)
 
     def adapt_sigma(self, ranks: Doubles, progress: float) -> None:

@@ -1,5 +1,7 @@
 """From raw scores to utilities. Equal scores always give zeros, and so no step."""
 
+import math
+
 import numpy as np
 
 from evosearch.core.arrays import Doubles
@@ -38,3 +40,22 @@ def log_rank_utilities(scores: Doubles) -> Doubles:
     weights = np.maximum(0, np.log(count / 2 + 1) - np.log(places))
     utilities: Doubles = weights / weights.mean() - 1
     return utilities if np.ptp(scores) else np.zeros_like(scores)
+
+
+def with_differences(ranks: Doubles, scores: Doubles, rank_share: float) -> Doubles:
+    """Blends the ranks of mirrored pairs with the differences in their scores, both at unit size.
+
+    Ranks resist outliers, but in a small population they mostly tell whose episode was easier.
+    """
+    if rank_share == 1:
+        return ranks
+    blend = rank_share * _unit_gaps(ranks) + (1 - rank_share) * _unit_gaps(scores)
+    return np.concatenate([blend, -blend])
+
+
+def _unit_gaps(scores: Doubles) -> Doubles:
+    gaps: Doubles = scores[: len(scores) // 2] - scores[len(scores) // 2 :]
+    if largest := np.abs(gaps).max():
+        gaps /= largest  # Its squares cannot overflow or vanish.
+        gaps /= math.sqrt(gaps @ gaps / len(gaps))
+    return gaps

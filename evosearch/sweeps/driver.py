@@ -19,6 +19,7 @@ from evosearch.sweeps.context import SweepContext
 from evosearch.sweeps.plan import Plan
 from evosearch.sweeps.publish import publish, publish_record
 from evosearch.sweeps.trial_queue import TrialQueue
+from evosearch.training import experiment
 from evosearch.tuning.selection import choose
 from evosearch.tuning.trials import DEFAULTS, best_score, finished_count
 
@@ -157,7 +158,9 @@ class SearchDriver:
         status = JobStatus(name, role, {Tag.TRIAL: str(number), Tag.SELECTION: str(choice.trials)})
         held_out = seeds.derive(plan.settings.seed, "final", choice.trials)
         settings = plan.recipe.settings(params | {"seed": held_out, "repeats": repeats})
-        return Job(status, settings, plan.start, plan.objective, planned=plan.settings)
+        return Job(
+            status, experiment.sized(settings), plan.start, plan.objective, planned=plan.settings
+        )
 
     def _try_to_publish(self) -> bool:
         """Gives whether the study is complete. The node that takes this job does it for all."""

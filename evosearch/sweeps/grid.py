@@ -52,7 +52,8 @@ class Grid(Sweep[SweepRecord]):
                 settings, start = pin_start(existing, settings)
             except UserError as error:
                 raise UserError(f"{name}: {error}") from None
-            self._jobs.append(Job(JobStatus(name, "run"), settings, start))
+            sized = experiment.sized(settings)
+            self._jobs.append(Job(JobStatus(name, "run"), sized, start, planned=settings))
             self._identities[name] = identity_of(settings, backend, start)
         self._names = {job.status.name for job in self._jobs}
         self.name, self.lease = f"grid-{digest(self._identities)}", LEASE_SECONDS
@@ -103,7 +104,7 @@ class Grid(Sweep[SweepRecord]):
 
     def require_unchanged(self) -> None:
         for job, identity in zip(self._jobs, self._identities.values(), strict=True):
-            require_same(identity, job.settings, job.start)
+            require_same(identity, job.planned or job.settings, job.start)
 
     def _repeats_on_gpu(self) -> int:
         if not all(BACKENDS[name].batches_trainings for name in self.backends):

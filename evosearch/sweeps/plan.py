@@ -26,6 +26,7 @@ from evosearch.settings.secrets import has_secret
 from evosearch.strategies.catalogue import unused_keys
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
+from evosearch.training.sizes import shortened
 from evosearch.tuning.objectives import Objective
 from evosearch.tuning.samplers import grid_points
 from evosearch.tuning.scheduler import Scheduler
@@ -82,13 +83,8 @@ class Plan:
     def trial_settings(self, trial: Trial) -> Settings:
         """Plain settings: a trial reproduces with no knowledge of its study."""
         settings = self.recipe.settings(trial.params)
-        budget = {
-            f"budget.{unit}": max(1, round(amount * trial.share))
-            for unit, amount in settings.budget
-            if amount is not None
-        }
         seed = seeds.derive(settings.seed, "trial", trial.number)
-        return settings.replace({**budget, "seed": seed})
+        return experiment.sized(shortened(settings, trial.share).replace({"seed": seed}))
 
 
 def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
@@ -139,7 +135,7 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     # A linear policy, say, has no `policy.hidden`.
     gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
     params = _without(params, gone)
-    settings = recipe.settings(params)
+    settings = experiment.sized(recipe.settings(params))
     in_lists = {dotted(path): value for path, value in leaves(settings.tree())}
     flat, unused = in_lists | settings.flat(), unused_keys(settings)
     values = plain(params) | {k: flat[k] for k in (*space.dimensions, *params) if k in flat}

@@ -1,6 +1,6 @@
 """The numbers that a result leaves in MLflow. Every repeat's own curve is in its artifacts."""
 
-from evosearch.results.training import CUT, NOT_FINITE, Measure, Result, mean_series
+from evosearch.results.training import CUT, FLAT, NOT_FINITE, Measure, Result, mean_series
 
 Curve = list[tuple[int, float]]
 """Pairs of env steps and value."""
@@ -40,5 +40,6 @@ def finals(result: Result) -> dict[str, float]:
         "test/saved_return": result.saved_repeat.test_return,
         NOT_FINITE: result.not_finite.total() or None,
         CUT: result.cut.total() or None,
+        FLAT: result.flat_repeats or None,
     }
     return {name: value for name, value in values.items() if value is not None}

@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
 from typing import Generic, TypeVar
 
-from evosearch.rollout.request import Driver, Outcome, Request
-from evosearch.training.episodes import Playing, T
+from evosearch.rollout.request import Driver, Outcome, Playing, Request, T
 
 Key = TypeVar("Key")
 _Answer = Outcome | BaseException

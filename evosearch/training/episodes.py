@@ -2,26 +2,25 @@
 
 import logging
 import math
-from collections.abc import Callable, Generator
-from typing import TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.policies.normaliser import Moments, Normaliser
-from evosearch.rollout.request import Outcome, Request
+from evosearch.rollout.request import Outcome, Playing, Request, T
 from evosearch.settings.run import Settings
 from evosearch.training.budget import BudgetTracker
+from evosearch.training.rationing import ration
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Playing = Generator[Request, Outcome, T]
-"""Work that hands out rollout requests, is sent their outcomes, and returns a T."""
-
 _VALIDATION_SHARE = 0.05  # of the steps; the validations that end a phase come on top
 _MOST_VALIDATIONS = 40
+_RESERVE_SHARE = 0.3  # of the budget: the most that one validation may take
+_SIDE_SHARE = 0.03  # of the budget: the most that the warm-up or a hand-over may take
 
 
 def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -> Playing[T]:
@@ -35,23 +34,60 @@ def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -
         return result
 
 
+@dataclass(frozen=True)
+class Scored:
+    scores: Doubles
+    """Each member's mean return."""
+    lengths: Doubles
+    """The mean length of its episodes."""
+    moments: Moments | None
+    played: int
+    """How many of the members the budget had room for. The others score NaN."""
+
+
 class Episodes:
     def __init__(
-        self, settings: Settings, max_steps: int, seed: int, max_validation_steps: int | None = None
+        self,
+        settings: Settings,
+        max_steps: int,
+        seed: int,
+        max_validation_steps: int | None,
+        units: Floats | None,
     ) -> None:
         self.budget = BudgetTracker(settings.budget)
-        self._seed = seed
+        self._seed, self._units = seed, units
         self._max_steps = max_validation_steps or max_steps
         self._max_train_steps = min(max_steps, settings.train.max_episode_steps or max_steps)
-        self._validation_seeds = episode_seeds(
-            seed, EpisodeSet.VALIDATION, settings.validation.episodes
-        )
+        count = int(settings.validation.episodes)
+        self._validation_seeds = episode_seeds(seed, EpisodeSet.VALIDATION, count)
         self._seeds_used = 0
-        self._validation_steps = 0
+        self._validation_steps = self._last_validation_steps = 0
         self._validated_at = 0.0
+        self._length, self._longest = 0.0, 0  # the latest mean, and the longest ever
         self._warned = False
-        self._fewest_spoilt = settings.validation.episodes // 2
+        self._fewest_spoilt = count // 2
         self._worst_return = math.inf
+
+    def weights(self, members: Floats) -> Floats:
+        """The network's weights, for members in the units that strategies work in."""
+        return members if self._units is None else members * self._units
+
+    def can_afford(self, episodes: int) -> bool:
+        """Whether they are likely to leave room for a validation."""
+        return max(episodes * self._length, 1) <= self.budget.room - self._reserve
+
+    def affordable_aside(self, members: int, most: int) -> int:
+        """How many episodes each may play outside the generations."""
+        room = min(self.budget.portion(_SIDE_SHARE), self.budget.room - self._reserve)
+        return int(max(min(room / (members * max(self._length, 1)), most), 0))
+
+    def observe(self, members: Floats, normaliser: Normaliser) -> Playing[Moments | None]:
+        """What the members see in an episode each. A small budget lets only the first ones play."""
+        request = self._request(members, normaliser, np.arange(len(members)), 1, measure=True)
+        outcome = yield from self._play(
+            request, self.budget.portion(_SIDE_SHARE), at_least_one=True
+        )
+        return self._usable(outcome.moments)
 
     def score(
         self,
@@ -61,23 +97,53 @@ class Episodes:
         episodes: int,
         *,
         measure: bool = False,
-    ) -> Playing[tuple[Doubles, Moments | None]]:
-        """Each member's mean return on fresh training episodes, which a group shares."""
-        count = (int(groups.max()) + 1) * episodes
+    ) -> Playing[Scored]:
+        """On fresh training episodes, which a group shares."""
+        request = self._request(members, normaliser, groups, episodes, measure)
+        outcome = yield from self._play(request, self.budget.room - self._reserve)
+        returns, lengths = outcome.returns, outcome.lengths
+        if missing := len(request.seeds) - len(returns):
+            returns = np.pad(returns, (0, missing), constant_values=np.nan)
+            lengths = np.pad(lengths, (0, missing))
+        with np.errstate(invalid="ignore"):  # inf - inf
+            scores = returns.reshape(-1, episodes).sum(axis=1) / episodes
+        mean_lengths = lengths.reshape(-1, episodes).sum(axis=1) / episodes
+        played = len(outcome.returns) // episodes
+        return Scored(scores, mean_lengths, self._usable(outcome.moments), played)
+
+    def _request(
+        self, members: Floats, normaliser: Normaliser, groups: Integers, each: int, measure: bool
+    ) -> Request:
+        count = (int(groups.max()) + 1) * each
         seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, skip=self._seeds_used)
-        outcome = yield Request(
-            members,
-            np.arange(len(members)).repeat(episodes),
-            seeds.reshape(-1, episodes)[groups].ravel(),
+        self._seeds_used += count
+        return Request(
+            self.weights(members),
+            np.arange(len(members)).repeat(each),
+            seeds.reshape(-1, each)[groups].ravel(),
             normaliser,
             self._max_train_steps,
             measure,
         )
-        self._seeds_used += count
-        self.budget.steps += int(outcome.lengths.sum())
-        with np.errstate(invalid="ignore"):  # inf - inf
-            scores = outcome.returns.reshape(-1, episodes).sum(axis=1) / episodes
-        return scores, self._usable(outcome.moments)
+
+    def _play(self, request: Request, room: float, at_least_one: bool = False) -> Playing[Outcome]:
+        outcome, steps = yield from ration(request, room, self._longest, at_least_one=at_least_one)
+        self.budget.steps += steps
+        if len(outcome.lengths):
+            self._longest = max(self._longest, int(outcome.lengths.max()))
+            if request.episode_set is EpisodeSet.TRAIN:
+                self._length = steps / len(outcome.lengths)
+        return outcome
+
+    @property
+    def _reserve(self) -> float:
+        """The steps that are kept back to validate the last policy."""
+        if not self.budget.limit.limits_steps:
+            return 0
+        expected = max(len(self._validation_seeds) * self._length, self._last_validation_steps)
+        # The first validation plays one episode to its end, however long that turns out to be.
+        certain = self._longest + 1 if self._validation_steps else self._max_steps
+        return min(max(expected, certain), self.budget.portion(_RESERVE_SHARE))
 
     def _usable(self, moments: Moments | None) -> Moments | None:
         """One NaN in the normaliser would blind every later policy."""
@@ -95,16 +161,20 @@ class Episodes:
         return (
             self._validation_steps <= _VALIDATION_SHARE * self.budget.steps
             and self.budget.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
+            and self._reserve <= self.budget.portion(_VALIDATION_SHARE)
         )
 
     def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:
-        """The mean return on the same full-length episodes every time."""
-        outcome = yield Request.solo(weights, self._validation_seeds, normaliser, self._max_steps)
-        steps = int(outcome.lengths.sum())
-        self.budget.steps += steps
-        self._validation_steps += steps
-        self._validated_at = self.budget.spent
-        return self._validation_return(outcome.returns)
+        """The mean return on the same full-length episodes every time, or on as many of the first
+        ones as the budget allows. NaN if it allows none."""
+        request = Request.solo(weights, self._validation_seeds, normaliser, self._max_steps)
+        budget, before = self.budget, self.budget.steps
+        room = min(budget.room, budget.portion(_RESERVE_SHARE))
+        outcome = yield from self._play(request, room, at_least_one=not self._validation_steps)
+        self._last_validation_steps = budget.steps - before
+        self._validation_steps += self._last_validation_steps
+        self._validated_at = budget.spent
+        return self._validation_return(outcome.returns) if len(outcome.returns) else math.nan
 
     def _validation_return(self, returns: Doubles) -> float:
         """NaN if most returns are not finite, or if more are than under an earlier policy.
@@ -115,7 +185,7 @@ class Episodes:
         is_finite = np.isfinite(returns)
         self._worst_return = returns.min(where=is_finite, initial=self._worst_return)
         spoilt = len(returns) - int(is_finite.sum())
-        if spoilt > self._fewest_spoilt:
+        if spoilt > min(self._fewest_spoilt, len(returns) // 2):
             return math.nan
         self._fewest_spoilt = spoilt
         return float(np.where(is_finite, returns, self._worst_return).mean())

@@ -1,4 +1,4 @@
-"""The one `run` behind a plain run, a trial, a finalist and a reproduction."""
+"""The one `run` behind a plain run, a trial, a winner and a reproduction."""
 
 import logging
 import time
@@ -28,14 +28,16 @@ from evosearch.rollout.backend import (
     validation_backend,
     worker_count,
 )
-from evosearch.rollout.request import Driver, Outcome, Request
+from evosearch.rollout.request import Driver, Outcome, Playing, Request
 from evosearch.settings.run import Settings
 from evosearch.training.batching import RequestBatcher, finish_all
-from evosearch.training.episodes import Playing, intercept
+from evosearch.training.episodes import intercept
+from evosearch.training.evolution import Candidate
 from evosearch.training.memory import most_together, require_memory
 from evosearch.training.referee import Referee
 from evosearch.training.replay import ReplayLog
-from evosearch.training.trainer import Candidate, Training
+from evosearch.training.sizes import require_budget, with_sizes
+from evosearch.training.trainer import Training
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +50,11 @@ Trained = tuple[Candidate, Repeat]
 def check(settings: Settings, start: SavedPolicy | None = None) -> str:
     """Refuses settings that cannot work, and names the back end that will train."""
     return Experiment(settings, start).backend
+
+
+def sized(settings: Settings) -> Settings:
+    """As a run stores them, with a number for each `auto` size."""
+    return with_sizes(settings, network_of(settings).size)
 
 
 def run(
@@ -109,9 +116,12 @@ class Experiment:
         checkpoints: Path | None = None,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> None:
-        self._settings, self._checkpoints, self._on_progress = settings, checkpoints, on_progress
+        self._checkpoints, self._on_progress = checkpoints, on_progress
         self._envs = describe_sets(settings)
         self._network = network = network_of(settings)
+        require_budget(settings)
+        self.settings = settings = with_sizes(settings, network.size)
+        """With a number for each `auto` size."""
         require_memory(settings, network.size)
         self.backend = choose_backend(settings, network)
         backends = self.backend, validation_backend(settings, self.backend)
@@ -120,15 +130,15 @@ class Experiment:
         self._initial = network.load(start) if start else None
 
     def open_driver(self, workers: int | None = None) -> Driver:
-        workers = workers or worker_count(self._settings.workers)
-        return open_driver(self._settings, self.backend, self._network, workers)
+        workers = workers or worker_count(self.settings.workers)
+        return open_driver(self.settings, self.backend, self._network, workers)
 
     def training(self, index: int) -> Playing[Trained]:
         def report(point: Point, share: float) -> None:
             if self._on_progress:
                 self._on_progress(Progress(index, share, point))
 
-        settings, seed = self._settings, derive(self._settings.seed, "repeat", index)
+        settings, seed = self.settings, derive(self.settings.seed, "repeat", index)
         referees = self._referees()
         limit, validation_limit = (referee.max_steps for referee in referees.values())
         training = Training(
@@ -139,8 +149,9 @@ class Experiment:
         work = intercept(training.run(), lambda asked: referees[asked.episode_set].play(asked))
         chosen = yield from replay.keep(work)
         seconds = time.perf_counter() - started + replay.replayed_seconds
-        curve, steps = tuple(training.curve), training.budget.steps
-        repeat = Repeat(seed, curve, steps, seconds, chosen.validation_return)
+        curve, steps = tuple(training.evolution.curve), training.budget.steps
+        flat = training.evolution.is_flat
+        repeat = Repeat(seed, curve, steps, seconds, chosen.validation_return, flat=flat)
         for referee in referees.values():
             repeat = referee.noted_in(repeat)
         return chosen, repeat
@@ -153,7 +164,7 @@ class Experiment:
         return {EpisodeSet.TRAIN: first, EpisodeSet.VALIDATION: second}
 
     def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
-        settings, network = self._settings, self._network
+        settings, network = self.settings, self._network
         repeats = [repeat for _, repeat in trained]
         if test:
             episodes, env = settings.test.episodes, self._envs[EpisodeSet.TEST]

@@ -15,14 +15,18 @@ from evosearch.core.arrays import Doubles
 from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
 from evosearch.rollout.request import Outcome
+from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
 from evosearch.training.scaling import stride, survey
+from evosearch.training.sizes import AUTO
 from evosearch.training.trainer import Training
 
 # A function has no episodes to be lucky in, and its optimum need not lie near zero.
 _DEFAULTS = {
     "budget.steps": 20_000,
+    "budget.strict": False,  # `_Objective` counts the calls, and `_climb` restarts.
+    "restarts": False,
     "switchover": 0.8,
     "l2_decay": 0.0,
     "de.rescore": False,
@@ -30,6 +34,9 @@ _DEFAULTS = {
     "de.crossover_probability": 0.7,
     "de.population_size": 40,
     "de.sigma": 2.0,
+    "nes.sigma": 0.3,
+    "nes.momentum": 0.9,
+    "nes.rank_share": 1.0,
     "nes.population_size": 20,
     "nes.starts": 1,
     "nes.final_sigma_share": 0.001,
@@ -37,6 +44,7 @@ _DEFAULTS = {
     "train.normalise": False,
     "validation.episodes": 1,
 }
+_RATES = {"nes": 0.2, "es": 0.5, "snes": 1.0, "pgpe": 0.08, "ars": 0.05}
 _SECTIONS = ("de", "nes", "l2_decay", "switchover", "budget", "seed")
 _SURVEY_SHARE = 0.25  # of the calls that are left
 _CONVERGED = 1e-13  # The members' values differ by less than this share of the best.
@@ -72,7 +80,9 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     for group in ("de", "nes"):
         if f"{group}.name" in values:
             values[group] = values.pop(f"{group}.name")
-    chosen = _in_calls(Recipe(values=_DEFAULTS | values).settings())
+    rate = {"nes.learning_rate": _RATES.get(values.get("nes", "nes"), 1.0)}
+    values = {k: v for k, v in values.items() if k not in AUTO or v != "auto"}  # Ours will do.
+    chosen = _in_calls(Recipe(values=_DEFAULTS | rate | values).settings())
     objective = _Objective(f, start, chosen.budget.steps)
     with suppress(_Finished):
         objective(objective.best)
@@ -119,8 +129,11 @@ class _Point:
     weights: Any
     observation_size: int = 0
 
-    def initial_weights(self, seed: int) -> Any:
+    def initial_weights(self, seed: int, sharpness: float) -> Any:
         return self.weights
+
+    def units(self, train: TrainSettings) -> None:
+        return None
 
 
 def _in_calls(settings: Settings) -> Settings:
@@ -128,8 +141,8 @@ def _in_calls(settings: Settings) -> Settings:
     generations, share = settings.budget.generations, settings.switchover
     if not generations:
         return settings
-    de = share * settings.de.population_size * (2 if settings.de.rescore else 1)
-    both = de + (1 - share) * settings.nes.population_size
+    de = share * int(settings.de.population_size) * (2 if settings.de.rescore else 1)
+    both = de + (1 - share) * int(settings.nes.population_size)
     calls = {"budget.steps": 1 + round(generations * both), "budget.generations": None}
     return settings.replace(calls | {"switchover": de / both})
 
@@ -158,5 +171,5 @@ def _climb(f: _Objective, units: Doubles, settings: Settings, seed: int) -> Doub
             stride(f, f.best, f.value, way)
             if (reach := float(np.abs((f.best - earlier) / units).max()) / sigma) > 1:
                 return units * reach
-        calls = np.ones(len(values), np.int64)
+        calls = np.diff(request.members, prepend=-1)  # one for each member, however many episodes
         request = training.send(Outcome(values[request.members], calls, None))

@@ -30,7 +30,7 @@ def _greatest_need(settings: Settings, weights: int) -> tuple[str, int]:
     """The keys that decide it, and its bytes."""
     member = 4 * weights * _POPULATION_COPIES
     needs = {
-        f"{phase}.population_size or {phase}.episodes": section.population_size
+        f"{phase}.population_size or {phase}.episodes": int(section.population_size)
         * (member + 2 * section.episodes * _BYTES_PER_EPISODE)
         for phase, section in (("de", settings.de), ("nes", settings.nes))
         if phase not in unused_keys(settings)

@@ -8,8 +8,7 @@ import numpy as np
 from evosearch.envs.description import EnvInfo
 from evosearch.envs.step_cap import LONGEST, StepCap
 from evosearch.results.training import Repeat
-from evosearch.rollout.request import Outcome, Request
-from evosearch.training.episodes import Playing
+from evosearch.rollout.request import Outcome, Playing, Request
 
 _UNLIMITED = 10**18
 _SEEDS_TRIED = 8

@@ -12,8 +12,8 @@ import numpy as np
 from evosearch.core.machine import cpu_name
 from evosearch.core.stamps import require_unchanged
 from evosearch.policies.normaliser import Moments
-from evosearch.rollout.request import Outcome, Request
-from evosearch.training.episodes import Playing, T, intercept
+from evosearch.rollout.request import Outcome, Playing, Request, T
+from evosearch.training.episodes import intercept
 
 logger = logging.getLogger(__name__)
 

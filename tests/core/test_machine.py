@@ -32,7 +32,7 @@ def test_memory_is_what_the_cgroups_allow(membership, files, expected, tmp_path)
 
 def test_the_memory_checks_use_that_limit(monkeypatch):
     monkeypatch.setattr(memory, "memory_bytes", lambda: 10**8)
-    settings = compose("env=cartpole")
+    settings = compose("env=cartpole", "nes.population_size=96", "de.population_size=32")
     assert memory.most_together(settings, 20_000) == 1
     with pytest.raises(UserError, match=r"may use 0\.1 GB"):
         memory.require_memory(settings, 200_000)

@@ -63,7 +63,7 @@ def test_overrides_make_a_new_run_from_the_stored_config(cli, store):
     varied = store.get(cli("reproduce", ref, "seed=5", "policy=linear", "de=shade").ref)
     rest = [line for line in TRAIN if not line.startswith("de.")]
     expected = compose(*rest, "nes.sigma=0.07", "seed=5", "policy=linear", "de=shade")
-    assert artifacts.read_settings(varied.folder()) == expected
+    assert artifacts.read_settings(varied.folder()) == experiment.sized(expected)
     assert varied.tags["evosearch.varies"] == ref
     assert "Did you mean seed?" in cli("reproduce", ref, "sead=5").err
 

@@ -15,14 +15,18 @@ from evosearch.strategies.catalogue import (
 )
 
 TARGET = np.array([0.5, 0.1, -0.3, 0.8, -0.6], np.float32)
+SIZES = "nes.population_size=32", "de.population_size=32", "nes.momentum=0.5", "nes.rank_share=0.5"
+SIZES += "nes.sigma=0.3", "de.sigma=1"
 every_strategy = pytest.mark.parametrize("name", [*EXPLORERS, *REFINERS])
 
 
 def make(name, size=5, l2_decay=0.0, centre=0.0):
     start = np.full(size, centre, np.float32)
     if name in REFINERS:
-        return make_refiner(compose(f"nes={name}", "nes.population_size=32").nes, start, l2_decay)
-    settings = compose(f"de={name}", "de.crossover_probability=0.7", "de.mutation_factor=0.7").de
+        return make_refiner(compose(f"nes={name}", *SIZES).nes, start, l2_decay)
+    settings = compose(
+        f"de={name}", "de.crossover_probability=0.7", "de.mutation_factor=0.7", *SIZES
+    ).de
     return make_explorer(settings, scatter(start, settings, np.random.default_rng(0)), l2_decay)
 
 
@@ -87,3 +91,21 @@ def test_decay_shrinks_weights_that_the_score_ignores(name):
         return np.abs(climb(strategy, lambda members: np.zeros(len(members)), 30)).mean()
 
     assert size(0.5) < 0.7 * size(0.0)
+
+
+@pytest.mark.parametrize("name", sorted({*EXPLORERS, *REFINERS} - {"cmaes"}))
+def test_spreading_out_widens_the_members_and_keeps_the_favourite(name):
+    strategy = make(name, size=50)
+    favourite = climb(strategy, lambda members: members[:, 0], 1)
+    before = strategy.ask(np.random.default_rng(0)).std(axis=0).mean()
+    strategy.spread_out(2)
+    after = strategy.ask(np.random.default_rng(0)).std(axis=0).mean()
+    assert after == pytest.approx(2 * before, rel=0.05)
+    assert strategy.favourites(1)[0] == pytest.approx(favourite)
+
+
+@pytest.mark.parametrize("name", sorted(REFINERS.keys() - {"cmaes"}))
+def test_every_refiner_climbs_with_clipup(name):
+    settings = compose(f"nes={name}", "nes.optimizer=clipup", "nes.learning_rate=0.02", *SIZES)
+    refiner = make_refiner(settings.nes, np.zeros(5, np.float32), 0)
+    assert climb(refiner, closeness, 150) == pytest.approx(TARGET, abs=0.1)

@@ -1,17 +1,15 @@
-"""The strategies against their definitions, SciPy and torch."""
+"""The strategies against their definitions and SciPy."""
 
 from copy import deepcopy
 
 import cmaes
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare, rankdata
+from sized_settings import sized
 
-from evosearch.config.compose import compose
-from evosearch.strategies.adam import Adam
 from evosearch.strategies.catalogue import make_refiner
 from evosearch.strategies.de import DE, auto_crossover_probability, distinct_others
 from evosearch.strategies.es import ES
@@ -21,7 +19,7 @@ from evosearch.strategies.shaping import centred_ranks
 
 def scored_de(population, l2_decay=0.0, **changes):
     """Member i scores i, so the last is the best."""
-    de = DE(compose("de=best1bin").de.replace(changes), population, l2_decay)
+    de = DE(sized("de=best1bin").de.replace(changes), population, l2_decay)
     de.tell(np.arange(len(de.ask(np.random.default_rng(0))), dtype=float), 0)
     return de
 
@@ -30,17 +28,6 @@ def scored_de(population, l2_decay=0.0, **changes):
 def test_ranks_agree_with_scipy(scores):
     expected = (rankdata(scores) - 1) / (len(scores) - 1) - 0.5
     assert centred_ranks(np.array(scores, float)) == pytest.approx(expected)
-
-
-def test_adam_agrees_with_torch():
-    ours, position = Adam(4), np.zeros(4)
-    weights = torch.zeros(4, requires_grad=True)
-    theirs = torch.optim.Adam([weights], lr=0.1, maximize=True)
-    for gradient in np.random.default_rng(0).standard_normal((20, 4), np.float32):
-        position += 0.1 * ours.direction(gradient)
-        weights.grad = torch.from_numpy(gradient)
-        theirs.step()
-    assert position == pytest.approx(weights.detach().numpy(), abs=1e-5)
 
 
 def test_auto_crossover_probability():
@@ -96,7 +83,7 @@ def test_only_textbook_de_keeps_a_lucky_parent(rescore):
 
 
 def test_nes_mirrors_its_pairs_and_gives_each_its_own_episodes():
-    nes = NES(compose("nes.population_size=8").nes, np.ones(3, np.float32), 0)
+    nes = NES(sized("nes.population_size=8").nes, np.ones(3, np.float32), 0)
     members, groups = nes.ask(np.random.default_rng(0)), nes.groups(8)
     assert np.bincount(groups).tolist() == [2] * 4
     for group in range(4):
@@ -104,7 +91,7 @@ def test_nes_mirrors_its_pairs_and_gives_each_its_own_episodes():
 
 
 def test_nes_decay_is_decoupled():
-    nes = NES(compose("nes.learning_rate=0.5").nes, np.ones(3, np.float32), 0.2)
+    nes = NES(sized("nes.learning_rate=0.5").nes, np.ones(3, np.float32), 0.2)
     nes.tell(np.zeros(len(nes.ask(np.random.default_rng(0)))), 0)
     assert nes.centre == pytest.approx(1 - 0.5 * 0.2)
 
@@ -113,14 +100,14 @@ def test_nes_decay_is_decoupled():
 def test_plain_es_solves_the_three_number_example(seed):
     target, rng = np.array([0.5, 0.1, -0.3]), np.random.default_rng(seed)
     overrides = ("nes=es", "nes.population_size=50", "nes.sigma=0.1", "nes.learning_rate=0.1")
-    es = ES(compose(*overrides).nes, rng.standard_normal(3), 0)
+    es = ES(sized(*overrides).nes, rng.standard_normal(3), 0)
     for _ in range(300):
         es.tell(-((es.ask(rng) - target) ** 2).sum(axis=1), 0)
     assert es.centre == pytest.approx(target, abs=0.02)
 
 
 def test_cmaes_draws_the_very_samples_that_its_library_would():
-    settings, rng = compose("nes=cmaes").nes, np.random.default_rng(0)
+    settings, rng = sized("nes=cmaes").nes, np.random.default_rng(0)
     ours = make_refiner(settings, np.zeros(7, np.float32), 0)
     theirs = cmaes.CMA(np.zeros(7), settings.sigma, population_size=settings.population_size)
     for _ in range(3):

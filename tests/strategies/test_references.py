@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy import stats
+from sized_settings import sized
 
-from evosearch.config.compose import compose
 from evosearch.strategies.catalogue import make_refiner
 from evosearch.strategies.shade import SHADE
 
@@ -65,7 +65,9 @@ def ars(centre, sigma):
 @pytest.mark.parametrize("definition", [snes, pgpe, ars])
 def test_a_refiner_follows_its_definition(definition, seed):
     changes = {"population_size": MEMBERS, "sigma": SIGMA, "learning_rate": RATE}
-    settings = compose(f"nes={definition.__name__}").nes.replace(changes)
+    settings = sized(
+        f"nes={definition.__name__}", "nes.momentum=0.9", "nes.final_rate_share=0.1"
+    ).nes.replace(changes)
     ours, reference = make_refiner(settings, np.float32(START), DECAY), definition(START, SIGMA)
     centre, sigma = next(reference)
     for step in range(1, GENERATIONS + 1):
@@ -86,7 +88,7 @@ class WatchedSHADE(SHADE):
 
 def scored_shade(members, size):
     population = np.random.default_rng(0).standard_normal((members, size), np.float32)
-    shade = WatchedSHADE(compose("de=shade", "de.rescore=false").de, population, 0)
+    shade = WatchedSHADE(sized("de=shade", "de.rescore=false").de, population, 0)
     shade.tell(np.array([score(x) for x in shade.ask(None)]), 0)
     return shade
 

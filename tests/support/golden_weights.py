@@ -19,6 +19,21 @@ _SHORT = (
     *("budget.generations=8", "switchover=0.3", "de.population_size=8", "nes.population_size=8"),
     *("env.max_episode_steps=100", "validation.episodes=2", "validation.keep=last", "workers=1"),
 )
+# As a config of evosearch 0.1 has them. It lacks the keys that are dropped here.
+_AS_RELEASED = (
+    *("l2_decay=0.08", "de.sigma=1", "nes.sigma=0.3", "nes.starts=2"),
+    *("nes.final_sigma_share=0.3", "nes.final_rate_share=0.1"),
+    *(
+        "~restarts",
+        "~budget.strict",
+        "~train.sharpness",
+        "~train.bias_scale",
+        "~train.action_scale",
+    ),
+    *("~nes.momentum", "~nes.rank_share"),
+)
+_RATES = {"nes": 0.2, "es": 0.5, "snes": 1, "pgpe": 0.08, "ars": 0.05, "cmaes": 1}
+_TODAY = "defaults:"
 _TASKS = (
     *("acrobot", "cartpole", "lunar_lander", "lunar_lander_continuous", "mountain_car"),
     *("mountain_car_continuous", "pendulum"),
@@ -33,6 +48,8 @@ CASES = (
     "env=cartpole backend=gymnasium",
     "env=cartpole policy=gru",
     "env.id=Blackjack-v1",
+    *(f"{_TODAY} env={task}" for task in ("pendulum", "mountain_car")),
+    f"{_TODAY} env=pendulum nes.optimizer=clipup nes.rank_share=0.4",
 )
 
 
@@ -42,8 +59,17 @@ def platform():
     return ", ".join([cpu_name(), *(f"{name} {version(name)}" for name in libraries)])
 
 
+def settings_of(case):
+    if case.startswith(_TODAY):
+        return compose(*_SHORT, *case.split()[1:])
+    settings = compose(*_SHORT, *_AS_RELEASED, *case.split())
+    episodes = 5 if "textbook" in case else 2
+    rate = _RATES[settings.nes.name]
+    return settings.replace({"de.episodes": episodes, "nes.learning_rate": rate})
+
+
 def measure(case):
-    settings = compose(*_SHORT, *case.split())
+    settings = settings_of(case)
     policy = experiment.run(settings, test=False).policy
     normaliser = policy.normaliser
     numbers = np.concatenate([policy.weights, normaliser.mean, 1 / normaliser.scale], dtype=float)

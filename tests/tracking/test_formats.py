@@ -1,11 +1,13 @@
 """Data that earlier versions stored must still open. scripts/make_store_fixture.py made it."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 from stored_results import log_run, make_result
 
+from evosearch.config.compose import Recipe
 from evosearch.runs import refs
 from evosearch.runs.export import export
 from evosearch.runs.studies import read_study
@@ -59,3 +61,12 @@ def test_the_exported_policy_still_plays(root):
     assert result.test_return == pytest.approx(record.metrics["test/return"])
     returns = experiment.evaluate(result.settings, result.policy, episodes=5, seed=0)
     assert returns.mean() == pytest.approx(record.metrics["test/saved_return"], rel=0.5)
+
+
+def test_a_stored_config_and_its_winner_yaml_keep_their_meaning(root, tmp_path):
+    stored = artifacts.read_result(root / "export")
+    (tmp_path / "experiment").mkdir()
+    shutil.copy(root / "export/winner.yaml", tmp_path / "experiment")
+    assert Recipe(("experiment=winner",), folders=(str(tmp_path),)).settings() == stored.settings
+    assert (stored.settings.restarts, stored.settings.budget.strict) == (False, False)
+    assert stored.settings.train.sharpness == stored.settings.nes.rank_share == 1

@@ -20,6 +20,7 @@ from evosearch.errors import UserError
 from evosearch.runs import refs
 from evosearch.tracking.ui.server import listen
 from evosearch.tracking.ui.views import save_views
+from evosearch.training import experiment
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def test_the_link_lists_the_trials_of_the_newest_study_or_of_the_ref(store):
 
 
 def test_the_view_has_every_searched_key_from_the_first_trial_on(store):
-    settings = make_result().settings
+    settings = experiment.sized(make_result().settings)
     keys = ["switchover", "l2_decay", "nes.sigma", "nes.learning_rate", "nes.population_size"]
     keys += ["de.population_size", "de.crossover_probability", "de.episodes", "de.name"]
     space = {f"search.space.{key}": "a sweep" for key in keys}

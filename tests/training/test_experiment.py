@@ -48,7 +48,10 @@ def test_repeats_on_separate_cores_equal_those_in_turn_and_report_to_the_callers
     assert at_once.policy.sha256 == in_turn.policy.sha256
     assert {thread for thread, _ in seen} == {threading.get_ident()}
     for index, repeat in enumerate(in_turn.repeats):
-        assert tuple(p.point for _, p in seen if p.repeat == index) == repeat.curve
+        *earlier, last = (p.point for _, p in seen if p.repeat == index)
+        assert tuple(earlier) == repeat.curve[:-1]
+        # Its validation may come later, once the next generation is found not to fit.
+        assert last.train_mean == repeat.curve[-1].train_mean
 
 
 def test_a_repeat_does_not_depend_on_how_many_there_are():

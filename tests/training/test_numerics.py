@@ -27,7 +27,7 @@ def test_the_guard_sees_a_small_change_on_any_cpu():
 
 
 def test_each_compiled_task_has_a_version_of_its_own_and_is_guarded(monkeypatch):
-    guarded = {compose(*case.split()).env.id for case in golden_weights.CASES}
+    guarded = {golden_weights.settings_of(case).env.id for case in golden_weights.CASES}
     compiled = {env_id for env_id in guarded if builtin_task(env_id, {})}
     assert compiled == numerics.REVISIONS.keys() - {None}
 

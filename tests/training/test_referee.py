@@ -78,7 +78,7 @@ def test_an_endless_env_is_cut_with_one_notice_and_counted(caplog):
     assert result.test_return == 1000
     assert result.cut == {"train": 6, "validation": 3, "test": 4}
     assert caplog.text.count("has no time limit") == 1
-    assert "cut 13 of the run's episodes at 1,000 steps" in run_findings(result)[-1]
+    assert "cut 13 of the run's episodes at 1,000 steps" in " ".join(run_findings(result))
     assert metrics.finals(result)["episodes/cut"] == 13
 
 
@@ -148,7 +148,7 @@ def test_a_compiled_tasks_episodes_are_counted_too():
 
 
 def test_a_policy_gains_nothing_by_failing_on_its_hard_episodes():
-    episodes = Episodes(tiny(Lamp), 5, 0)
+    episodes = Episodes(tiny(Lamp), 5, 0, None, None)
 
     def validate(*returns):
         validation = episodes.validate(np.zeros(1), None)

@@ -20,6 +20,13 @@ from evosearch.training.trainer import Training
 SMALL = {
     "de.population_size": 8,
     "nes.population_size": 8,
+    "nes.starts": 2,
+    "nes.momentum": 0.9,
+    "nes.rank_share": 0.5,
+    "nes.sigma": 0.3,
+    "train.bias_scale": 1,
+    "train.action_scale": 1,
+    "restarts": False,
     "validation.episodes": 4,
     "budget.steps": 8000,
     "switchover": 0.4,
@@ -68,7 +75,7 @@ def train(changes=(), driver=None, path=None, start=None):
 @given(st.integers(1, 30), st.integers(0, 10), st.integers(1, 5))
 def test_a_budget_of_generations_is_split_at_the_switchover(generations, tenths, starts):
     changes = {"budget.generations": generations, "switchover": tenths / 10, "nes.starts": starts}
-    phases = [point.phase for point in train(changes)[0].curve]
+    phases = [point.phase for point in train(changes)[0].evolution.curve]
     de = -(-generations * tenths // 10)
     nes = max(generations - de, 1) if tenths < 10 else 0
     assert phases == ["de"] * de + ["nes"] * nes
@@ -79,7 +86,9 @@ def test_every_step_counts_and_a_phase_ends_at_the_first_generation_past_its_sha
     training, _ = train(driver=driver)
     assert training.budget.steps == sum(LENGTH * len(request.seeds) for request in driver.requests)
     for phase, share in ("de", 3200), ("nes", 8000):
-        *_, before, last = (point.steps for point in training.curve if point.phase == phase)
+        *_, before, last = (
+            point.steps for point in training.evolution.curve if point.phase == phase
+        )
         assert before < share <= last
 
 
@@ -91,7 +100,7 @@ def test_the_policy_is_chosen_on_full_length_validation_episodes_that_never_trai
     assert {request.max_steps for request in validations} == {LENGTH}
     assert not driver.of(EpisodeSet.TEST)
     assert bowl(chosen.weights[np.newaxis]) == max(bowl(r.weights) for r in validations)
-    scores = [point.validation_return for point in training.curve]
+    scores = [point.validation_return for point in training.evolution.curve]
     assert chosen.validation_return == max(score for score in scores if score is not None)
 
 
@@ -155,15 +164,18 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path_factory, l
 
     resumed, chosen = train(driver=rest, path=path)
     assert chosen.weights.tobytes() == expected.weights.tobytes()
-    assert resumed.curve == unbroken.curve
+    assert resumed.evolution.curve == unbroken.evolution.curve
     assert len(rest.requests) == len(whole.requests) - lasts + (torn > 0)
-    assert train(driver=MadeUp(lasts=0), path=path)[0].curve == unbroken.curve
+    assert train(driver=MadeUp(lasts=0), path=path)[0].evolution.curve == unbroken.evolution.curve
 
 
 def test_the_checkpoint_of_other_settings_is_not_used(tmp_path):
     train(path=tmp_path / "journal")
     other = {"de.mutation_factor": 0.9}
-    assert train(other, path=tmp_path / "journal")[0].curve == train(other)[0].curve
+    assert (
+        train(other, path=tmp_path / "journal")[0].evolution.curve
+        == train(other)[0].evolution.curve
+    )
 
 
 @pytest.mark.parametrize(
@@ -176,9 +188,10 @@ def test_a_key_is_called_unused_exactly_when_it_changes_nothing(changes):
     unused = unused_keys(compose().replace(changes))
     keys = ["l2_decay", "de.mutation_factor", "de.crossover_probability", "de.sigma", "nes.sigma"]
     keys += ["nes.learning_rate", "nes.final_sigma_share", "nes.final_rate_share"]
-    curve = train(changes)[0].curve
+    keys += ["nes.momentum", "nes.rank_share"]
+    curve = train(changes)[0].evolution.curve
     for key in keys:
-        assert (train(changes | {key: 0.77})[0].curve == curve) == (key in unused), key
+        assert (train(changes | {key: 0.77})[0].evolution.curve == curve) == (key in unused), key
 
 
 @given(st.integers(0, 2**48), st.integers(1, 50))
