@@ -1,48 +1,80 @@
-"""The table of scores in docs/results.md: trainings on unused seeds, tested in Gymnasium.
+"""The tables of scores in docs/results.md: trainings on held-out seeds, tested in Gymnasium.
 
-python benchmarks/scores.py [TASK ...]
+python benchmarks/scores.py [presets] [budgets] [flat] [mujoco]
 """
 
 import sys
-from statistics import fmean
 
 from evosearch.config.compose import compose
+from evosearch.core.intervals import mean_interval
 from evosearch.training import experiment
 
-# These chose nothing. A task that is retuned after its score was seen needs a new one.
-SEED = 20_270_102
-NEW_SEEDS = {"mountain_car_continuous": 20_270_103, "pendulum": 20_270_103}
+SEED = 20_270_104  # It chose nothing. Retuning after these scores were seen takes a new one.
 
-# task: (recipe, target, training seeds, test episodes for each)
-TASKS = {
-    "cartpole": ("env=cartpole", 500, 5, 200),
-    "mountain_car": ("env=mountain_car", -99, 5, 1000),
-    "mountain_car_continuous": ("experiment=mountain_car_continuous_best", 98, 5, 200),
-    "acrobot": ("experiment=acrobot_best", -68, 5, 400),
-    "pendulum": ("env=pendulum", -150, 5, 1000),
-    "lunar_lander": ("env=lunar_lander", 280, 10, 200),
-    "lunar_lander_continuous": ("env=lunar_lander_continuous", 282, 5, 200),
-    "swimmer": ("env=swimmer", 350, 3, 34),
+# config: (training seeds, test episodes for each)
+PRESETS = {
+    "env=cartpole": (5, 200),
+    "env=mountain_car": (5, 1000),
+    "experiment=mountain_car_continuous_best": (5, 200),
+    "experiment=acrobot_best": (5, 400),
+    "env=pendulum": (5, 1000),
+    "env=lunar_lander": (10, 200),
+    "env=lunar_lander_continuous": (5, 200),
 }
+MUJOCO = dict.fromkeys(
+    ("env=swimmer", "experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34)
+)
+TASKS = (
+    *("cartpole", "acrobot", "mountain_car", "mountain_car_continuous", "pendulum"),
+    *("lunar_lander", "lunar_lander_continuous"),
+)
+BUDGETS = {"100k": 100_000, "300k": 300_000, "1M": 1_000_000, "4M": 4_000_000}
+LAKES = {"FrozenLake-v1": 200_000, "FrozenLake8x8-v1": 1_000_000}
+SEEDS = 16
 
 
-def main(tasks):
-    print("| Recipe | Target | Mean | Worst seed | Seeds | Episodes | Steps | Seconds |")
-    print("|---|---|---|---|---|---|---|---|")
-    for task in tasks:
-        recipe, target, seeds, episodes = TASKS[task]
-        seed = NEW_SEEDS.get(task, SEED)
-        settings = compose(recipe, f"seed={seed}", f"repeats={seeds}", f"test.episodes={episodes}")
-        result = experiment.run(settings)
-        missed = "" if result.test_return >= target else " (missed)"
-        print(
-            f"| `{recipe}` | {target} | {result.test_return:.1f}{missed} "
-            f"| {min(result.test_returns):.1f} | {seeds} | {seeds * episodes:,} "
-            f"| {result.env_steps / seeds / 1e6:.0f}M "
-            f"| {fmean(repeat.seconds for repeat in result.repeats):.2g} |",
-            flush=True,
+def train(seeds, episodes, *overrides):
+    held_out = f"seed={SEED}", f"repeats={seeds}", f"test.episodes={episodes}"
+    return experiment.run(compose(*overrides, *held_out))
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def configs(table):
+    for config, (seeds, episodes) in table.items():
+        result = train(seeds, episodes, config)
+        row(
+            f"`{config}`",
+            *(f"{result.test_return:.1f}", f"{min(result.test_returns):.1f}"),
+            *(seeds, f"{seeds * episodes:,}", f"{result.env_steps / seeds / 1e6:.3g}M"),
         )
 
 
+def budgets():
+    def cell(task, steps):
+        score = mean_interval(train(SEEDS, 25, f"env={task}", f"budget.steps={steps}").test_returns)
+        return f"{score.mean:.0f} ± {score.high - score.mean:.0f}"
+
+    row("`env=`", *BUDGETS)
+    for task in TASKS:
+        row(f"`{task}`", *(cell(task, steps) for steps in BUDGETS.values()))
+
+
+def flat():
+    for lake, steps in LAKES.items():
+        overrides = f"env.id={lake}", "+env.kwargs.is_slippery=false", f"budget.steps={steps}"
+        row(lake, f"{steps:,}", f"{train(SEEDS, 1, *overrides).test_returns.count(1)} of {SEEDS}")
+
+
+TABLES = {
+    "presets": lambda: configs(PRESETS),
+    "budgets": budgets,
+    "flat": flat,
+    "mujoco": lambda: configs(MUJOCO),
+}
+
 if __name__ == "__main__":
-    main(sys.argv[1:] or TASKS)
+    for name in sys.argv[1:] or TABLES:
+        TABLES[name]()
