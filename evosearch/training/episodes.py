@@ -97,18 +97,21 @@ class Episodes:
         episodes: int,
         *,
         measure: bool = False,
+        at_least_one: bool = False,
     ) -> Playing[Scored]:
         """On fresh training episodes, which a group shares."""
         request = self._request(members, normaliser, groups, episodes, measure)
-        outcome = yield from self._play(request, self.budget.room - self._reserve)
+        outcome = yield from self._play(request, self.budget.room - self._reserve, at_least_one)
         returns, lengths = outcome.returns, outcome.lengths
+        if 0 < len(returns) < episodes:  # The first member's score rests on what it could play.
+            returns, lengths = np.full(episodes, returns.mean()), np.resize(lengths, episodes)
+        played = len(returns) // episodes
         if missing := len(request.seeds) - len(returns):
             returns = np.pad(returns, (0, missing), constant_values=np.nan)
             lengths = np.pad(lengths, (0, missing))
         with np.errstate(invalid="ignore"):  # inf - inf
             scores = returns.reshape(-1, episodes).sum(axis=1) / episodes
         mean_lengths = lengths.reshape(-1, episodes).sum(axis=1) / episodes
-        played = len(outcome.returns) // episodes
         return Scored(scores, mean_lengths, self._usable(outcome.moments), played)
 
     def _request(
@@ -127,6 +130,7 @@ class Episodes:
         )
 
     def _play(self, request: Request, room: float, at_least_one: bool = False) -> Playing[Outcome]:
+        at_least_one |= not self._longest  # Else every episode might be cut, for nothing.
         outcome, steps = yield from ration(request, room, self._longest, at_least_one=at_least_one)
         self.budget.steps += steps
         if len(outcome.lengths):
@@ -140,10 +144,13 @@ class Episodes:
         """The steps that are kept back to validate the last policy."""
         if not self.budget.limit.limits_steps:
             return 0
-        expected = max(len(self._validation_seeds) * self._length, self._last_validation_steps)
         # The first validation plays one episode to its end, however long that turns out to be.
         certain = self._longest + 1 if self._validation_steps else self._max_steps
-        return min(max(expected, certain), self.budget.portion(_RESERVE_SHARE))
+        return min(max(self._validation_cost, certain), self.budget.portion(_RESERVE_SHARE))
+
+    @property
+    def _validation_cost(self) -> float:
+        return max(len(self._validation_seeds) * self._length, self._last_validation_steps)
 
     def _usable(self, moments: Moments | None) -> Moments | None:
         """One NaN in the normaliser would blind every later policy."""
@@ -158,10 +165,14 @@ class Episodes:
         return None
 
     def validation_is_due(self) -> bool:
+        if not self._validation_steps and self._max_steps > self.budget.portion(
+            2 * _VALIDATION_SHARE
+        ):
+            return True  # Until there is one, too much of the budget is kept back for it.
         return (
             self._validation_steps <= _VALIDATION_SHARE * self.budget.steps
             and self.budget.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
-            and self._reserve <= self.budget.portion(_VALIDATION_SHARE)
+            and self._validation_cost <= self.budget.portion(_VALIDATION_SHARE)
         )
 
     def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:

@@ -121,16 +121,21 @@ class Evolution:
             return None
         measure = lineage.moments is not None and budget.generations % _MEASURE_EVERY == 0
         scored = yield from self._episodes.score(
-            members, lineage.normaliser, strategy.groups(len(members)), episodes, measure=measure
+            members,
+            lineage.normaliser,
+            strategy.groups(len(members)),
+            episodes,
+            measure=measure,
+            at_least_one=is_needed,
         )
-        if self.curve and scored.played < len(members):
+        if scored.played < (len(members) if self.curve else 1):
             return None
         budget.generations += 1
         progress = 0 if anneal_from is None else budget.progress(anneal_from, until)
         scores = strategy.comparable(scored.scores)
         lineage.learn(scores, progress, budget.spent - spent, may_spread=settings.restarts)
         lineage.renormalise(scored.moments, keep_flags=settings.policy.uses_flags)
-        return finite(scored.scores[: max(scored.played, 1)])
+        return finite(scored.scores[: scored.played])
 
     def _validate_favourite(self, lineage: Lineage) -> Playing[float | None]:
         (favourite,) = lineage.strategy.favourites(1)
@@ -140,7 +145,7 @@ class Evolution:
 
     def _record(self, phase: Phase, scores: Doubles, validation: float | None) -> None:
         budget, best, mean = self._budget, float(scores.max()), float(scores.sum()) / len(scores)
-        if len(self._scores_seen) < 2:
+        if len(self._scores_seen) < 2 <= len(scores):
             self._scores_seen |= {best, float(scores.min())}
         self.curve.append(Point(budget.generations, budget.steps, phase, best, mean, validation))
         self._on_generation(self.curve[-1], min(budget.spent, 1))

@@ -11,6 +11,7 @@ _FEWEST_EPISODES = 16  # three generations of four, a warm-up and two validation
 _MOST_GROWTH = 50  # of an episode's length, from random actions to a trained policy
 _USUAL_WEIGHTS = 200
 _LANES = 16
+_FEWEST_MEMBERS = {"de": 6, "nes": 4}
 _FOR_GENERATIONS = {
     "de.population_size": 32,
     "nes.population_size": 96,
@@ -34,8 +35,8 @@ def auto_sizes(episodes: float, weights: int) -> dict[str, float]:
     members *= (weights / _USUAL_WEIGHTS) ** 0.15
     patience = min(max(math.log10(episodes / 3_000), 0), 1)
     return {
-        "de.population_size": _rounded(members, 6, 32),
-        "nes.population_size": _rounded(members, 4, 128),
+        "de.population_size": _rounded(members, _FEWEST_MEMBERS["de"], 32),
+        "nes.population_size": _rounded(members, _FEWEST_MEMBERS["nes"], 128),
         "nes.starts": 1 if episodes < 4_000 else 3,
         "nes.momentum": round(0.35 + 0.5 * patience, 2),
         "nes.rank_share": round(0.4 + 0.6 * patience, 1),
@@ -49,46 +50,54 @@ def with_sizes(settings: Settings, weights: int) -> Settings:
         return settings
     sizes = _FOR_GENERATIONS
     if not settings.budget.generations:
-        sizes = auto_sizes(settings.budget.steps / _typical_length(settings), weights)
+        episodes = settings.budget.steps / _typical_length(settings)
+        sizes = auto_sizes(episodes, weights)
+        for phase, least in _FEWEST_MEMBERS.items():  # Members may play several episodes each.
+            key, each = f"{phase}.population_size", getattr(settings, phase).episodes
+            sizes[key] = min(sizes[key], max(int(episodes / each / 4), least))
     return settings.replace({key: sizes[key] for key in keys})
 
 
 def shortened(settings: Settings, share: float) -> Settings:
     """With that share of the budget, or with as little more as can still be trained on."""
     budget = settings.budget
-    steps = max(round(share * budget.steps), min(_smallest_budget(settings), budget.steps))
+    steps = max(round(share * budget.steps), min(_workable_budget(settings), budget.steps))
     generations = budget.generations and max(round(share * budget.generations), 1)
     return settings.replace({"budget.steps": steps, "budget.generations": generations})
 
 
-def _smallest_budget(settings: Settings) -> int:
-    """In steps. It pays for a few small generations, and for one of any size that was given."""
-    if not settings.budget.limits_steps:
-        return 1
-    return math.ceil(max(_FEWEST_EPISODES, _generation(settings)[1]) * _random_length(settings))
-
-
 def require_budget(settings: Settings) -> None:
+    if not settings.budget.limits_steps:
+        return
     phase, episodes = _generation(settings)
     steps, env = settings.budget.steps, describe(settings.env_of(EpisodeSet.TRAIN))
-    is_ample = steps >= max(_FEWEST_EPISODES, episodes) * env.max_steps  # so nothing is measured
-    if is_ample or steps >= (needed := _smallest_budget(settings)):
-        return
+    fewest = max(_FEWEST_EPISODES, episodes)
+    if steps >= fewest * env.max_steps or steps >= fewest * _random_length(settings):
+        return  # The first of these spares most runs a measurement.
     reason, remedy = f"learning takes at least {_FEWEST_EPISODES} of them", ""
     if episodes > _FEWEST_EPISODES:
         reason = f"one generation has {episodes:,} of them"
-        remedy = f", or lower {phase}.population_size"
+        remedy = f", or lower {phase}.population_size or {phase}.episodes"
     raise UserError(
         f"budget.steps={steps} is too small to learn anything: an episode of {settings.env.name} "
-        f"lasts about {_random_length(settings):,.0f} steps, and {reason}. Set "
-        f"budget.steps={needed} or more{remedy}. Most tasks need a thousand episodes or more."
+        f"lasts about {_random_length(settings):,.0f} steps, and {reason}. Set budget.steps="
+        f"{_workable_budget(settings)} or more{remedy}. Most tasks need a thousand episodes."
     )
+
+
+def _workable_budget(settings: Settings) -> int:
+    """The steps for a few generations, with the warm-up and validations around them."""
+    if not settings.budget.limits_steps:
+        return 1
+    return math.ceil(max(_FEWEST_EPISODES, 4 * _generation(settings)[1]) * _random_length(settings))
 
 
 def _generation(settings: Settings) -> tuple[str, int]:
     """The phase that ends the training, and the episodes in one of its generations."""
     phase, section = ("de", settings.de) if settings.switchover == 1 else ("nes", settings.nes)
-    members = 1 if section.population_size == "auto" else section.population_size
+    members = (
+        _FEWEST_MEMBERS[phase] if section.population_size == "auto" else section.population_size
+    )
     return phase, members * section.episodes
 
 

@@ -121,9 +121,9 @@ class Training:
             explorer, since = yield from self._explorer(normaliser, moments, until)
             if settings.switchover == 1:
                 return [explorer]
-            yield from self.evolution.evolve(
-                explorer, since + settings.switchover * (until - since)
-            )
+            end = since + settings.switchover * (until - since)
+            if budget.spent < end or not explorer.generations:
+                yield from self.evolution.evolve(explorer, end)
             normaliser = explorer.normaliser
             if explorer.generations:
                 centres.append((yield from self._hand_over(explorer)))

@@ -1,5 +1,7 @@
 """A budget is a limit, and `auto` sizes fit it."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -105,7 +107,9 @@ def test_too_small_a_budget_is_refused_with_one_that_does():
 
 def test_a_generation_larger_than_the_budget_is_refused_unless_the_budget_is_not_strict():
     large = compose("env=pendulum", "budget.steps=5000", "nes.population_size=40", *QUICK)
-    with pytest.raises(UserError, match=r"budget.steps=8000 or more, or lower nes.population_size"):
+    with pytest.raises(
+        UserError, match=r"budget.steps=32000 or more, or lower nes.population_size"
+    ):
         experiment.check(large)
     assert experiment.run(large.replace({"budget.strict": False})).env_steps > 8000
 
@@ -140,3 +144,30 @@ def test_the_stored_config_holds_the_numbers(tmp_path):
     assert stored["nes.starts"] == 2
     again = experiment.run(run.result.settings)
     assert again.policy.sha256 == run.result.policy.sha256
+
+
+@pytest.mark.parametrize("size", ["nes.population_size=96", "nes.episodes=8"])
+def test_the_budget_that_a_refusal_advises_buys_generations_of_nes(size):
+    with pytest.raises(UserError) as refusal:
+        experiment.check(compose("env=pendulum", "budget.steps=100", size))
+    advice = re.search(r"Set (budget.steps=\d+)", str(refusal.value))[1]
+    result = experiment.run(experiment.sized(compose("env=pendulum", advice, size, *QUICK)))
+    assert [point.phase for point in result.repeats[0].curve].count("nes") >= 2
+
+
+def test_a_first_generation_that_does_not_fit_records_only_real_scores():
+    large = "de.population_size=64", "train.normalise=false", "budget.steps=10000"
+    result = experiment.run(compose("env=pendulum", *large, *QUICK), test=False)
+    assert result.env_steps <= 11_000
+    assert not result.flat_repeats
+    assert all(-3300 < point.train_mean < -300 for point in result.repeats[0].curve)
+
+
+def test_an_env_without_a_time_limit_gets_its_whole_budget():
+    settings = slow(20_000, **{"env.kwargs": {"length": 10}, "switchover": 0, "restarts": False})
+    assert 20_000 <= experiment.run(settings, test=False).env_steps <= 22_000
+
+
+def test_a_budget_of_generations_is_kept():
+    result = experiment.run(compose("env=pendulum", "budget.generations=2", *QUICK), test=False)
+    assert [point.phase for point in result.repeats[0].curve] == ["de", "nes"]
