@@ -4,4 +4,4 @@ env:
   id: Pendulum-v1
   threshold: null
 budget:
-  steps: 60_000_000
+  steps: 30_000_000
