@@ -1,4 +1,5 @@
 name: nes
+_target_: null # a strategy of your own, as module:Class
 sigma: 0.9
 learning_rate: 0.3
 final_sigma_share: 0.18

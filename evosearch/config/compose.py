@@ -21,6 +21,7 @@ from evosearch.config.resolving import (
     set_output_dir,
     unresolved,
 )
+from evosearch.config.strategies import with_declared_defaults
 from evosearch.errors import UserError
 from evosearch.settings import secrets
 from evosearch.settings.keys import changed, flatten, leaves, simplified
@@ -73,7 +74,8 @@ class Recipe:
 
     def settings(self, changes: Mapping[str, Any] | None = None) -> Settings:
         """`changes` maps dotted keys to values and group names to options."""
-        return settings_of(self._tree(changes or {}))
+        # A stored run's strategy may exist only in its stored source, and playing it needs none.
+        return settings_of(self._tree(changes or {}), may_import=self.stored is None)
 
     def search(self) -> SearchSettings | None:
         tree = self._tree({}).get("search")
@@ -134,11 +136,11 @@ class Recipe:
         return self._composed.setdefault(choices, _Composed(raw, asked, texts, env_set(config)))
 
 
-def settings_of(tree: Mapping[str, Any]) -> Settings:
+def settings_of(tree: Mapping[str, Any], *, may_import: bool = True) -> Settings:
     """The run's part of a resolved config."""
     settings = Settings.parse({key: value for key, value in tree.items() if key != "search"})
     settings.require_secrets()
-    return settings
+    return with_declared_defaults(settings, may_import=may_import)
 
 
 @lru_cache

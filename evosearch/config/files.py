@@ -49,9 +49,9 @@ def from_yaml(text: str) -> Settings:
 
 def experiment_yaml(settings: Settings) -> str:
     """A complete recipe for the `experiment` group."""
-    header = _EXPERIMENT_HEADER.format(
-        policy=settings.policy.name, de=settings.de.name, nes=settings.nes.name
-    )
+    de = "best1bin" if settings.de.target else settings.de.name  # A user's name may have no file.
+    nes = "nes" if settings.nes.target else settings.nes.name
+    header = _EXPERIMENT_HEADER.format(policy=settings.policy.name, de=de, nes=nes)
     return header + _dump(for_hydra(settings))
 
 

@@ -15,6 +15,7 @@ from evosearch.errors import UserError
 from evosearch.settings import secrets
 
 GROUPS = ("env", "policy", "de", "nes", "train", "validation", "search", "experiment")
+PHASES = ("de", "nes")
 SETS = ("train", "validation", "test")
 OPEN_KEYS = ("search.space", *(f"{section}.kwargs" for section in ("env", *SETS)))
 """The mappings whose keys the user chooses."""

@@ -1,12 +1,13 @@
 """The rules by which a later choice of env or method undoes an earlier one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hydra.core.default_element import ResultDefault
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from evosearch.config.files import escaped
-from evosearch.config.overrides import GROUPS, SETS
+from evosearch.config.overrides import GROUPS, PHASES, SETS
 from evosearch.config.resolving import unresolved
 from evosearch.errors import UserError
 from evosearch.settings.env import EnvOptions
@@ -48,6 +49,16 @@ def merged(
         for name in SETS:
             config[name].kwargs = {}
     return config
+
+
+def admit_own_keys(config: DictConfig, overrides: Sequence[Override]) -> None:
+    """The keys of a user's strategy need no plus, since its class declares and checks them."""
+    keys = [override.key_or_group for override in overrides if not override.is_delete()]
+    for phase in PHASES:
+        names = [key.split(".")[1] for key in keys if key.startswith(f"{phase}.")]
+        section = unresolved(config).get(phase) if names else None
+        if isinstance(section, dict) and ("_target_" in names or section.get("_target_")):
+            config[phase].update({name: None for name in names if name not in section})
 
 
 def _group(file: ResultDefault) -> str:

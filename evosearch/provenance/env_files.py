@@ -21,7 +21,8 @@ def data_files(
     said = mentions(tuple(code.files.values()))
     policy = settings.policy.kwargs if settings.policy.target else {}
     # Each clue is a string, with the name of the key or the variable that holds it.
-    given = list(_texts([[(env.kwargs, env.wrappers) for env in settings.distinct_envs], policy]))
+    envs = [(env.kwargs, env.wrappers) for env in settings.distinct_envs]
+    given = list(_texts([envs, policy, settings.de.own, settings.nes.own]))
     clues = given + [
         (name, os.environ[name]) for name in said.texts | said.keys if name in os.environ
     ]

@@ -16,7 +16,7 @@ _PATH_METHODS = re.compile(r"(read|write)_(text|bytes)|open|mkdir|touch|unlink|e
 _WRITING_MODE = re.compile(r"[wax][bt+]*")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[ds]")
 _DOORS_TO_OUTSIDE = re.compile(
-    r"open|load|read|file|path|from(_?txt|regex|share)|memmap|source|import|exec|eval$|ctypes"
+    r"open|load|(?<!sp)read|file|path|from(_?txt|regex|share)|memmap|source|import|exec|eval$|ctypes"
     r"|builtins|getattr|^(make|make_vec|envs|hub|lib)$",
     re.IGNORECASE,
 )

@@ -1,4 +1,4 @@
-"""Finding the user's own source: what defines the env, its wrappers and the policy."""
+"""Finding the user's own source: what defines the env, its wrappers, the policy and a strategy."""
 
 import ast
 import hashlib
@@ -38,7 +38,7 @@ class OwnCode:
     paths: dict[str, Path] = field(default_factory=dict)
     """Where each of the `files` lies."""
     holders: set[str] = field(default_factory=set)
-    """The top-level names of the libraries that define the env, a wrapper or the policy."""
+    """The top-level names of the libraries that define the env, a wrapper, policy or strategy."""
     libraries: set[str] = field(default_factory=set)
     """The top-level names of all else that the code imports."""
 
@@ -115,6 +115,7 @@ def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
     parts = [env, *map(settings.options_of, EpisodeSet)]
     wrappers = [wrapper for part in parts for wrapper in part.wrappers]
     targets = [env.factory, policy.target, *(wrapper["_target_"] for wrapper in wrappers)]
+    targets += settings.de.target, settings.nes.target
     arguments = [{**wrapper, "_target_": None} for wrapper in wrappers]
     targets += _callables([[part.kwargs for part in parts], policy.kwargs, arguments])
     if spec := registration(env):

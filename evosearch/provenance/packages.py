@@ -16,7 +16,10 @@ from evosearch.provenance.own_code import is_library
 from evosearch.settings.env import EnvSettings
 
 # Importing one of these does not make it part of an env, and their versions say all about them.
-_TOOLS = {"evosearch", "gymnasium", "matplotlib", "numba", "numpy", "pygame", "scipy", "torch"}
+_TOOLS = {
+    *("evosearch", "gymnasium", "matplotlib", "numba", "numpy", "pydantic", "pygame", "scipy"),
+    "torch",
+}
 _ENGINES = {"gymnasium.envs.box2d": "Box2D", "gymnasium.envs.mujoco": "mujoco"}
 # These differ between platforms, or come and go.
 _BUILT = re.compile(r"__pycache__|\.(so(\.\d+)*|pyd|dylib|dll|log|lock)$")

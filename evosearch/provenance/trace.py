@@ -24,6 +24,7 @@ from evosearch.provenance.env_files import data_files
 from evosearch.provenance.mentions import mentions
 from evosearch.provenance.own_code import OwnCode, own_code
 from evosearch.provenance.probe import Notes, behaviour_here, probe
+from evosearch.settings.keys import leaves
 from evosearch.settings.run import Settings
 
 BEHAVIOUR = "the env's behaviour"
@@ -32,7 +33,7 @@ BEHAVIOUR = "the env's behaviour"
 _SELF_CONTAINED = {
     *("__future__", "abc", "bisect", "collections", "copy", "dataclasses", "enum", "functools"),
     *("heapq", "itertools", "json", "logging", "math", "operator", "random", "re", "typing"),
-    *("time", "warnings", "evosearch", "gymnasium", "numba", "numpy", "scipy", "torch"),
+    *("time", "warnings", "evosearch", "gymnasium", "numba", "numpy", "pydantic", "scipy", "torch"),
 }
 _UNSEEDED = re.compile(rb"(default_rng|Random\w*)\(\s*\)|\burandom\b")
 
@@ -80,10 +81,11 @@ def traced(settings: Settings, *, afresh: bool) -> Trace:
     """Unless `afresh`, it is what this process last found for these envs and this policy."""
     code = own_code(settings)
     policy = dict(settings.policy) if settings.policy.target else None
+    strategies = [(s.target, _texts(s.own)) for s in (settings.de, settings.nes) if s.target]
     # The code counts as it was loaded, so an edit during a run does not reach the run's record.
     loaded = sorted(code.files.items()), code.unstorable
     envs = list(map(dict, settings.distinct_envs))
-    key = Path.cwd(), Fingerprint([envs, policy, loaded]).digest
+    key = Path.cwd(), Fingerprint([envs, policy, strategies, loaded]).digest
     before = _known.get(key)
     if before is None or (afresh and not _still_holds(before, settings, code)):
         _known[key] = _examine(settings, code, before)
@@ -102,6 +104,11 @@ def changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
             versions = f" from {old} to {new}" if key.startswith("the package") else ""
             phrases.append(f"{key} changed{versions}")
     return phrases
+
+
+def _texts(values: Mapping[str, Any]) -> list[str]:
+    """Only a text can name a file, so a search over numbers needs one trace."""
+    return [value for _, value in leaves(values) if isinstance(value, str)]
 
 
 def _still_holds(known: _Known, settings: Settings, code: OwnCode) -> bool:

@@ -53,7 +53,7 @@ def begin(settings: Settings) -> OwnCode:
 
 
 def source_digest(settings: Settings) -> str:
-    """Changes with any edit to the user's env, wrappers or policy, and not with where they lie."""
+    """Changes with any edit to the user's env, policy or strategy, and not with where they lie."""
     return begin(settings).digest
 
 
@@ -116,6 +116,9 @@ def env_differences(first: Path, second: Path) -> list[str]:
 def task_alone(settings: Settings) -> Settings:
     """What decides whether two test returns are on the same task."""
     alone = {"env": settings.env_of(EpisodeSet.TEST), "policy": PolicySettings(name="linear")}
+    for section in settings.de, settings.nes:
+        shared = {key: value for key, value in section.revealed().items() if key not in section.own}
+        alone[section.phase] = section.parse(shared | {"_target_": None})
     return settings.without_options_of(*EpisodeSet).model_copy(update=alone)
 
 

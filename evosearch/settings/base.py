@@ -145,10 +145,11 @@ class Section(BaseModel):
 
     def _values(self) -> dict[str, Any]:
         """Unlike `model_dump`, this leaves users' own objects as they are."""
-        aliases = {name: field.alias for name, field in type(self).model_fields.items()}
+        fields = type(self).model_fields.items()
+        values = {field.alias or name: getattr(self, name) for name, field in fields}
         return {
-            aliases.get(name) or name: value._values() if isinstance(value, Section) else value
-            for name, value in self
+            key: value._values() if isinstance(value, Section) else value
+            for key, value in (values | (self.model_extra or {})).items()
         }
 
 

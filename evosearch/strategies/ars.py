@@ -3,11 +3,14 @@
 import numpy as np
 
 from evosearch.core.arrays import Doubles
-from evosearch.strategies.base import MirroredRefiner
+from evosearch.strategies.refiner import MirroredRefiner
 from evosearch.strategies.shaping import standardised
 
 
 class ARS(MirroredRefiner):
+    names = ("ars",)
+    noiseless_rate = 0.05
+
     def tell(self, scores: Doubles, progress: float) -> None:
         pairs = scores.reshape(2, -1)
         top = np.argsort(-pairs.max(axis=0), kind="stable")[: self.pairs // 2]

@@ -1,28 +1,50 @@
-"""The contract that every strategy keeps. Higher scores are better.
-
-Weights keep the precision that they start in: float32 for a policy, float64 for `maximize`.
-"""
+"""The contract that every strategy keeps, whether it is built in or a user's."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats, Integers
-from evosearch.settings.algorithms import NESSettings
-from evosearch.strategies.optimizers import OPTIMIZERS
+from evosearch.settings.base import Section
 from evosearch.strategies.shaping import finite
-
-_SPREAD_KEPT = 0.8  # of its logarithm, with each step
 
 
 class Strategy(ABC):
+    """Proposes weights and learns from their scores, of which higher ones are better.
+
+    It draws random numbers only from the generators that it is given. Then a training can be
+    replayed, so a strategy needs no code to save its state.
+    """
+
+    class Settings(Section):
+        """The keys that the strategy reads, as the fields of a pydantic model.
+
+        A key that its section already has, such as `sigma`, is declared without a default.
+        """
+
+    names: ClassVar[tuple[str, ...]] = ()
+    """The values of `de.name` or `nes.name` that choose a built-in strategy."""
+    noiseless_rate: ClassVar[float | None] = None
+    """The `learning_rate` for `maximize`, if a function without noise needs another."""
+
+    def __init__(self, settings: Settings, start: Floats, rng: np.random.Generator) -> None:
+        """`start` is its own copy of the first weights: float32, or float64 under `maximize`."""
+        self.settings = settings
+
+    @classmethod
+    def keys_in_use(cls, values: Mapping[str, Any]) -> set[str]:
+        """The keys that have an effect when its section has these values."""
+        return set(cls.Settings.model_fields)
+
     @abstractmethod
     def ask(self, rng: np.random.Generator) -> Floats:
-        """The candidates to score next, as (members, weights)."""
+        """The members to score next, as (members, weights). It may be asked again, untold."""
 
     @abstractmethod
     def tell(self, scores: Doubles, progress: float) -> None:
-        """Learn from `comparable` scores of the last candidates. `progress` runs from 0 to 1."""
+        """Learn from `comparable` scores of the last members. `progress` runs from 0 to 1."""
 
     @abstractmethod
     def favourites(self, count: int) -> Floats:
@@ -32,69 +54,9 @@ class Strategy(ABC):
         """Comes in place of `tell` when all scores were equal: sample that much more widely."""
 
     def groups(self, members: int) -> Integers:
-        """Candidates of one group are compared directly, so they should meet the same noise."""
+        """Members of one group are compared directly, so they play the same episodes."""
         return np.zeros(members, np.int64)
 
     def comparable(self, scores: Doubles) -> Doubles:
         """Finite scores in the same order, with NaN last."""
         return finite(scores)
-
-
-class Refiner(Strategy):
-    """A strategy that moves one centre, by sampling around it."""
-
-    usual_optimizer = "sgd"
-
-    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
-        self.settings = settings
-        self.centre = centre.copy()
-        self.l2_decay = l2_decay
-        self.members = int(settings.population_size)
-        self.spread = 1.0
-        """How much wider than its sigma it samples, after equal scores."""
-        kind = OPTIMIZERS[settings.optimizer or self.usual_optimizer]
-        self._optimizer = kind(centre.size, float(settings.momentum))
-
-    def favourites(self, count: int) -> Floats:
-        return self.centre[np.newaxis]
-
-    def spread_out(self, factor: float) -> None:
-        self.spread *= factor
-
-    def move(self, gradient: Floats | Doubles, rate: float) -> None:
-        """A step with decoupled weight decay."""
-        step = rate * (self._optimizer.direction(gradient) - self.l2_decay * self.centre)
-        self.centre = (self.centre + step).astype(self.centre.dtype)
-        self.spread **= _SPREAD_KEPT
-
-
-class MirroredRefiner(Refiner):
-    """Samples `centre + sigma * noise`, then `centre - sigma * noise`.
-
-    Each pair shares its episodes, which cancels their luck, and every pair gets other ones.
-    """
-
-    noise: Floats
-
-    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
-        super().__init__(settings, centre, l2_decay)
-        self.pairs = (self.members + 1) // 2
-        self.sigma: float | Floats = settings.sigma
-
-    def ask(self, rng: np.random.Generator) -> Floats:
-        self.noise = rng.standard_normal((self.pairs, self.centre.size), np.float32)
-        offsets = self.spread * self.sigma * self.noise
-        return np.concatenate([self.centre + offsets, self.centre - offsets])
-
-    def groups(self, members: int) -> Integers:
-        return np.arange(members) % self.pairs
-
-    def slope(self, utilities: Doubles) -> Floats:
-        """The mean of `utility * noise`: the direction in which the centre improves."""
-        plus, minus = utilities.astype(np.float32).reshape(2, -1)
-        return np.asarray((plus - minus) @ self.noise / len(utilities), np.float32)
-
-    def spread_slope(self, utilities: Doubles) -> Floats:
-        """The mean of `utility * (noise^2 - 1)`: where a wider sigma would do better."""
-        plus, minus = utilities.astype(np.float32).reshape(2, -1)
-        return np.asarray((plus + minus) @ (self.noise**2 - 1) / len(utilities), np.float32)

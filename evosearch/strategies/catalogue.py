@@ -1,77 +1,76 @@
-"""The strategy that a section of the settings names."""
+"""The strategy that a section of the settings names, and the keys that it reads."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 
+from evosearch import strategies
 from evosearch.core.arrays import Floats
-from evosearch.settings.algorithms import DESettings, NESSettings
+from evosearch.errors import UserError
+from evosearch.settings.algorithms import PhaseSettings
+from evosearch.settings.keys import suggestion
 from evosearch.settings.run import Settings
-from evosearch.strategies.ars import ARS
-from evosearch.strategies.base import Refiner
-from evosearch.strategies.cma import CMAES
-from evosearch.strategies.de import DE, MUTATIONS
-from evosearch.strategies.es import ES
-from evosearch.strategies.nes import NES
-from evosearch.strategies.pgpe import PGPE
-from evosearch.strategies.shade import SHADE
-from evosearch.strategies.snes import SNES
-
-EXPLORERS: dict[str, type[DE]] = {**dict.fromkeys(MUTATIONS, DE), "shade": SHADE}
-REFINERS: dict[str, type[Refiner]] = {
-    "nes": NES,
-    "es": ES,
-    "snes": SNES,
-    "pgpe": PGPE,
-    "ars": ARS,
-    "cmaes": CMAES,
-}
+from evosearch.strategies.base import Strategy
 
 
-def scatter(centre: Floats, settings: DESettings, rng: np.random.Generator) -> Floats:
-    """DE's first population. The centre is one of its members, so a good start is never lost."""
-    noise = rng.standard_normal((int(settings.population_size), centre.size), np.float32)
-    noise[0] = 0
-    return centre + settings.sigma * noise
+@cache
+def built_in() -> dict[str, type[Strategy]]:
+    """Every class in this package, under the names that it gives itself."""
+    files = pkgutil.iter_modules(strategies.__path__, f"{strategies.__name__}.")
+    things = [thing for file in files for thing in vars(import_module(file.name)).values()]
+    kinds = [thing for thing in things if isinstance(thing, type) and issubclass(thing, Strategy)]
+    return {name: kind for kind in kinds for name in vars(kind).get("names", ())}
 
 
-def make_explorer(settings: DESettings, population: Floats, l2_decay: float) -> DE:
-    """The section's own `l2_decay`, where it has one, replaces the one given."""
-    decay = l2_decay if settings.l2_decay is None else settings.l2_decay
-    return EXPLORERS[settings.name](settings, population, decay)
+def class_of(section: PhaseSettings) -> type[Strategy]:
+    """A `_target_` has been checked by config/strategies.py."""
+    if target := section.target:
+        kind: type[Strategy] = pkgutil.resolve_name(target) if isinstance(target, str) else target
+        return kind
+    if section.name not in built_in():
+        raise UserError(
+            f"{section.phase}.name={section.name!r} is no built-in strategy."
+            f"{suggestion(section.name, built_in())} Your own needs {section.phase}._target_."
+        )
+    return built_in()[section.name]
 
 
-def make_refiner(settings: NESSettings, centre: Floats, l2_decay: float) -> Refiner:
-    decay = l2_decay if settings.l2_decay is None else settings.l2_decay
-    return REFINERS[settings.name](settings, centre, decay)
+def settings_for(section: PhaseSettings, l2_decay: float) -> Strategy.Settings:
+    """What its class declares. The section's own `l2_decay`, if any, replaces the one given."""
+    declared, values = class_of(section).Settings, section.revealed()
+    if section.l2_decay is None:
+        values["l2_decay"] = l2_decay
+    read = {key: value for key, value in values.items() if key in declared.model_fields}
+    return declared.parse(read, prefix=f"{section.phase}.")
 
 
-_NES_ONLY = {"final_sigma_share", "final_rate_share", "rank_share"}
-_IGNORED_BY = {
-    "shade": {"mutation_factor", "crossover_probability"},
-    "pgpe": {"final_sigma_share"},
-    "es": _NES_ONLY,
-    "snes": _NES_ONLY,
-    "ars": _NES_ONLY,
-    "cmaes": {"learning_rate", "l2_decay", "optimizer", "momentum", *_NES_ONLY},
-}
+def make(
+    section: PhaseSettings, l2_decay: float, start: Floats, rng: np.random.Generator
+) -> Strategy:
+    return class_of(section)(settings_for(section, l2_decay), start.copy(), rng)
+
+
+def phases_in_use(settings: Settings) -> list[PhaseSettings]:
+    runs = (settings.de, settings.switchover > 0), (settings.nes, settings.switchover < 1)
+    return [section for section, does_run in runs if does_run]
 
 
 def unused_keys(settings: Settings) -> set[str]:
     """The dotted keys, and the groups, that have no effect under these settings."""
     unused = {"l2_decay"}
-    if (settings.nes.optimizer or REFINERS[settings.nes.name].usual_optimizer) == "sgd":
-        unused.add("nes.momentum")
     if settings.policy.name not in ("mlp", "linear"):
         unused |= {"train.bias_scale", "train.action_scale"}
     if settings.policy.name != "mlp" or settings.policy.activation != "tanh":
         unused.add("train.sharpness")
-    for phase, section, runs in (
-        ("de", settings.de, settings.switchover > 0),
-        ("nes", settings.nes, settings.switchover < 1),
-    ):
-        ignored = _IGNORED_BY.get(section.name, set()) if runs else set(type(section).model_fields)
-        unused |= {f"{phase}.{key}" for key in ignored}
-        if not runs:
-            unused.add(phase)
-        if "l2_decay" not in ignored and section.l2_decay is None:
+    for section in settings.de, settings.nes:
+        values, used = section.revealed(), set[str]()
+        if section in phases_in_use(settings):
+            used = class_of(section).keys_in_use(values) | section.trainers_keys
+        else:
+            unused.add(section.phase)
+        unused |= {f"{section.phase}.{key}" for key in values.keys() - used}
+        if "l2_decay" in used and section.l2_decay is None:
             unused.discard("l2_decay")
     return unused

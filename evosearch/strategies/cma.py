@@ -3,27 +3,32 @@
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats
-from evosearch.settings.algorithms import NESSettings
-from evosearch.strategies.base import Refiner
+from evosearch.strategies.base import Strategy
 
 _LARGEST_FULL_COVARIANCE = 500  # With more weights, decomposing it outweighs the rollouts.
 
 
-class CMAES(Refiner):
+class CMAES(Strategy):
+    class Settings(Strategy.Settings):
+        population_size: int
+        sigma: float
+
+    settings: Settings
+    names = ("cmaes",)
     _candidates: Doubles
 
-    def __init__(self, settings: NESSettings, centre: Floats, l2_decay: float) -> None:
+    def __init__(self, settings: Settings, start: Floats, rng: np.random.Generator) -> None:
         from cmaes import CMA, SepCMA  # It loads scipy.stats, which takes a second.
 
-        super().__init__(settings, centre, l2_decay)
-        self._is_full = centre.size <= _LARGEST_FULL_COVARIANCE
+        self.settings, self.centre = settings, start
+        self._is_full = start.size <= _LARGEST_FULL_COVARIANCE
         kind = CMA if self._is_full else SepCMA
         self._optimiser = kind(
-            centre.astype(np.float64), settings.sigma, population_size=self.members
+            start.astype(np.float64), settings.sigma, population_size=settings.population_size
         )
 
     def ask(self, rng: np.random.Generator) -> Floats:
-        cma, members = self._optimiser, range(self.members)
+        cma, members = self._optimiser, range(self.settings.population_size)
         cma.reseed_rng(int(rng.integers(2**32)))
         if self._is_full:  # These are the samples of `ask`, which multiplies two matrices for each.
             shape = np.ascontiguousarray(np.multiply(*cma._eigen_decomposition()))
@@ -37,3 +42,6 @@ class CMAES(Refiner):
         if np.ptp(scores) > 0:
             self._optimiser.tell(list(zip(self._candidates, -scores, strict=True)))
             self.centre = self._optimiser.mean.astype(self.centre.dtype)
+
+    def favourites(self, count: int) -> Floats:
+        return self.centre[np.newaxis]

@@ -1,12 +1,13 @@
 """Differential Evolution (Storn and Price, 1997) with binomial crossover, under SciPy's names."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats, Integers
-from evosearch.settings.algorithms import DESettings
 from evosearch.strategies.base import Strategy
 
 Mutation = Callable[[Floats, Floats, Callable[[int], Floats], float], Floats]
@@ -40,15 +41,26 @@ def distinct_others(rng: np.random.Generator, members: int, count: int) -> Integ
     return taken[1:]
 
 
-class DE(Strategy):
-    """With `rescore`, parents are scored again beside their children, so luck does not last."""
+class Differential(Strategy):
+    """Crossover and selection, with any mutation.
 
+    With `rescore`, parents are scored again beside their children, so luck does not last.
+    """
+
+    class Settings(Strategy.Settings):
+        population_size: int
+        sigma: float
+        rescore: bool
+        l2_decay: float
+
+    settings: Settings
     children: Floats | None = None
 
-    def __init__(self, settings: DESettings, population: Floats, l2_decay: float) -> None:
+    def __init__(self, settings: Settings, start: Floats, rng: np.random.Generator) -> None:
+        noise = rng.standard_normal((settings.population_size, start.size), np.float32)
+        noise[0] = 0  # The start is a member, so a good one is never lost.
         self.settings = settings
-        self.population = population.copy()
-        self.l2_decay = l2_decay
+        self.population: Floats = start + settings.sigma * noise
         self.scores: Doubles = np.empty(0)
 
     def ask(self, rng: np.random.Generator) -> Floats:
@@ -58,7 +70,7 @@ class DE(Strategy):
         mutants, probability = self.mutate(rng)
         crossed = rng.random((members, size), np.float32) < probability
         crossed[np.arange(members), rng.integers(size, size=members)] = True
-        self.children = np.where(crossed, mutants * (1 - self.l2_decay), self.population)
+        self.children = np.where(crossed, mutants * (1 - self.settings.l2_decay), self.population)
         if self.settings.rescore:
             return np.concatenate([self.population, self.children])
         return self.children
@@ -82,8 +94,26 @@ class DE(Strategy):
     def favourites(self, count: int) -> Floats:
         return self.population[np.argsort(-self.scores, kind="stable")[:count]]
 
+    @abstractmethod
     def mutate(self, rng: np.random.Generator) -> tuple[Floats, float | Doubles]:
         """The mutants, and the probability that a child takes a weight from its mutant."""
+
+    def select(self, children: Floats, scores: Doubles) -> None:
+        replaced = scores >= self.scores
+        self.population = np.where(replaced[:, np.newaxis], children, self.population)
+        self.scores = np.maximum(scores, self.scores)
+
+
+class DE(Differential):
+    class Settings(Differential.Settings):
+        name: str
+        mutation_factor: float | tuple[float, float]
+        crossover_probability: float | Literal["auto"]
+
+    settings: Settings
+    names = tuple(MUTATIONS)
+
+    def mutate(self, rng: np.random.Generator) -> tuple[Floats, float | Doubles]:
         parents = self.population
         factor, probability = self.settings.mutation_factor, self.settings.crossover_probability
         others = distinct_others(rng, len(parents), _MOST_OTHERS)
@@ -96,8 +126,3 @@ class DE(Strategy):
         if probability == "auto":
             return mutants, auto_crossover_probability(parents.shape[1])
         return mutants, probability
-
-    def select(self, children: Floats, scores: Doubles) -> None:
-        replaced = scores >= self.scores
-        self.population = np.where(replaced[:, np.newaxis], children, self.population)
-        self.scores = np.maximum(scores, self.scores)

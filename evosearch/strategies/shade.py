@@ -5,20 +5,22 @@ import math
 import numpy as np
 
 from evosearch.core.arrays import Doubles, Floats
-from evosearch.settings.algorithms import DESettings
-from evosearch.strategies.de import DE, distinct_others
+from evosearch.strategies.de import Differential, distinct_others
 
 _MEMORY = 10  # generations
 _SPREAD = 0.1  # of F and CR around a remembered value
 _ELITE_SHARE = 0.2
 
 
-class SHADE(DE):
+class SHADE(Differential):
+    names = ("shade",)
     _factors: Doubles
     _probabilities: Doubles
 
-    def __init__(self, settings: DESettings, population: Floats, l2_decay: float) -> None:
-        super().__init__(settings, population, l2_decay)
+    def __init__(
+        self, settings: Differential.Settings, start: Floats, rng: np.random.Generator
+    ) -> None:
+        super().__init__(settings, start, rng)
         self._memory = np.full((_MEMORY, 2), 0.5)  # rows of (F, CR), oldest first
         self._archive = self.population[:0]  # parents that lost
 

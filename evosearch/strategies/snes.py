@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from evosearch.core.arrays import Doubles
-from evosearch.strategies.base import MirroredRefiner
+from evosearch.strategies.refiner import MirroredRefiner
 from evosearch.strategies.shaping import log_rank_utilities
 
 
 class SNES(MirroredRefiner):
+    names = ("snes",)
+    noiseless_rate = 1.0
+
     def tell(self, scores: Doubles, progress: float) -> None:
         utilities = log_rank_utilities(scores)
         size = self.centre.size

@@ -40,6 +40,7 @@ _UNSEARCHABLE = {
     **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
 }
 _WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage", "lease")
+_STRATEGIES = "de._target_", "nes._target_"
 _INHERITED = 3
 _WAVES, _START_UP_TRIALS = 4, 10
 _REFERENCES = {"DE alone": 1.0, "NES alone": 0.0}
@@ -131,7 +132,7 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
         if recipe.settings({dimension.key: option}) == recipe.settings()
     }
     params = defaults | params
-    options = {key: value for key, value in params.items() if key in GROUPS}
+    options = {key: value for key, value in params.items() if key in (*GROUPS, *_STRATEGIES)}
     # A linear policy, say, has no `policy.hidden`.
     gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
     params = _without(params, gone)
@@ -143,12 +144,14 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
 
 
 def _identity_of_choices(recipe: Recipe, space: Space) -> dict[str, str]:
-    """A choice of network or training env may bring code and data that the defaults lack."""
+    """A choice of network, strategy or env options may bring code and data of its own."""
     identity = {}
     for dimension in space:
-        for option in dimension.options if dimension.key.startswith(("policy", "train")) else ():
+        may_bring_code = dimension.key.partition(".")[0] in ("policy", "train", "de", "nes")
+        for option in dimension.options if may_bring_code else ():
             settings = recipe.settings({dimension.key: option})
-            is_own = settings.policy.target or settings.train.keys_in_use()
+            targets = settings.policy.target, settings.de.target, settings.nes.target
+            is_own = any(targets) or settings.train.keys_in_use()
             if is_own and any(isinstance(value, str) for _, value in leaves(option)):
                 parts = env_identity(settings), source_digest(settings)
                 identity[f"code and data of {dimension.key}={option}"] = digest(parts)

@@ -114,7 +114,7 @@ class Evolution:
         """The members' scores, or None if the budget has no room for them."""
         settings, strategy, budget = self._settings, lineage.strategy, self._budget
         episodes = (settings.de if lineage.phase == "de" else settings.nes).episodes
-        members, spent = strategy.ask(rng), budget.spent
+        members, spent = lineage.ask(rng), budget.spent
         # A training needs one generation, even if only some of its members can play.
         is_needed = not self.curve and (lineage.phase == "nes" or settings.switchover == 1)
         if not (is_needed or self._episodes.can_afford(len(members) * episodes)):
@@ -132,13 +132,13 @@ class Evolution:
             return None
         budget.generations += 1
         progress = 0 if anneal_from is None else budget.progress(anneal_from, until)
-        scores = strategy.comparable(scored.scores)
+        scores = strategy.comparable(scored.scores.copy())  # It may change them in place.
         lineage.learn(scores, progress, budget.spent - spent, may_spread=settings.restarts)
         lineage.renormalise(scored.moments, keep_flags=settings.policy.uses_flags)
         return finite(scored.scores[: scored.played])
 
     def _validate_favourite(self, lineage: Lineage) -> Playing[float | None]:
-        (favourite,) = lineage.strategy.favourites(1)
+        (favourite,) = lineage.favourites(1)
         score = yield from self.validate(favourite, lineage.normaliser)
         lineage.validated(score)
         return score

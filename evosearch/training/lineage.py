@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from evosearch.core.arrays import Doubles
+import numpy as np
+
+from evosearch.core.arrays import Doubles, Floats
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.results.training import Phase
 from evosearch.strategies.base import Strategy
+from evosearch.strategies.checks import as_members
 
 _SPREAD = 1.3  # after each generation of equal scores
 _MOST_SPREADS = 8  # in a row
@@ -20,6 +23,8 @@ class Lineage:
     """A strategy and the normaliser that its weights evolve under."""
 
     strategy: Strategy
+    start: Floats
+    """The weights that the strategy began with."""
     phase: Phase
     normaliser: Normaliser
     moments: Moments | None = None
@@ -34,6 +39,14 @@ class Lineage:
     _ties: int = 0
     _idle_share: float = 0.0
     _idle_generations: int = 0
+
+    def ask(self, rng: np.random.Generator) -> Floats:
+        return as_members(self.strategy.ask(rng), self.start, self.strategy, "ask")
+
+    def favourites(self, count: int) -> Floats:
+        """A copy, since a strategy may go on to change its arrays in place."""
+        given = self.strategy.favourites(count)
+        return as_members(given, self.start, self.strategy, "favourites")[:count].copy()
 
     def learn(self, scores: Doubles, progress: float, cost: float, *, may_spread: bool) -> None:
         """From one generation's comparable scores. `cost` is its share of the budget."""

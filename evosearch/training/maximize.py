@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evosearch.config.compose import Recipe
+from evosearch.config.overrides import PHASES
 from evosearch.core.arrays import Doubles
 from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
+from evosearch.policies.imports import import_path_restored
 from evosearch.rollout.request import Outcome
 from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.keys import flatten
 from evosearch.settings.run import Settings
+from evosearch.strategies.catalogue import class_of
 from evosearch.training.scaling import stride, survey
 from evosearch.training.sizes import AUTO
 from evosearch.training.trainer import Training
@@ -44,7 +47,6 @@ _DEFAULTS = {
     "train.normalise": False,
     "validation.episodes": 1,
 }
-_RATES = {"nes": 0.2, "es": 0.5, "snes": 1.0, "pgpe": 0.08, "ars": 0.05}
 _SECTIONS = ("de", "nes", "l2_decay", "switchover", "budget", "seed")
 _SURVEY_SHARE = 0.25  # of the calls that are left
 _CONVERGED = 1e-13  # The members' values differ by less than this share of the best.
@@ -59,6 +61,7 @@ class Optimum:
     evaluations: int
 
 
+@import_path_restored()
 def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> Optimum:
     """Searches from `x0`, in float64 and at any scale. `f` is given arrays of `x0`'s shape.
 
@@ -77,12 +80,15 @@ def maximize(f: Callable[[Doubles], float], x0: ArrayLike, **settings: Any) -> O
     values = {k: v for k, v in flatten(settings).items() if not isinstance(v, Mapping)}
     if unknown := [key for key in values if key.partition(".")[0] not in _SECTIONS]:
         raise UserError(f"maximize has no setting {unknown[0]}. It takes {', '.join(_SECTIONS)}.")
-    for group in ("de", "nes"):
+    for group in PHASES:
+        if callable(values.get(group)):
+            values[f"{group}._target_"] = values.pop(group)
         if f"{group}.name" in values:
             values[group] = values.pop(f"{group}.name")
-    rate = {"nes.learning_rate": _RATES.get(values.get("nes", "nes"), 1.0)}
     values = {k: v for k, v in values.items() if k not in AUTO or v != "auto"}  # Ours will do.
-    chosen = _in_calls(Recipe(values=_DEFAULTS | rate | values).settings())
+    chosen = _in_calls(Recipe(values=_DEFAULTS | values).settings())
+    if (rate := class_of(chosen.nes).noiseless_rate) and "nes.learning_rate" not in values:
+        chosen = chosen.replace({"nes.learning_rate": rate})
     objective = _Objective(f, start, chosen.budget.steps)
     with suppress(_Finished):
         objective(objective.best)

@@ -3,7 +3,7 @@
 from evosearch.core.machine import memory_bytes
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
-from evosearch.strategies.catalogue import unused_keys
+from evosearch.strategies.catalogue import phases_in_use
 
 _POPULATION_COPIES = 8  # parents, mutants, children and the temporaries between them
 _BYTES_PER_EPISODE = 100
@@ -30,9 +30,8 @@ def _greatest_need(settings: Settings, weights: int) -> tuple[str, int]:
     """The keys that decide it, and its bytes."""
     member = 4 * weights * _POPULATION_COPIES
     needs = {
-        f"{phase}.population_size or {phase}.episodes": int(section.population_size)
+        f"{section.phase}.population_size or {section.phase}.episodes": int(section.population_size)
         * (member + 2 * section.episodes * _BYTES_PER_EPISODE)
-        for phase, section in (("de", settings.de), ("nes", settings.nes))
-        if phase not in unused_keys(settings)
+        for section in phases_in_use(settings)
     }
     return max(needs.items(), key=lambda item: item[1])

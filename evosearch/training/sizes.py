@@ -2,10 +2,12 @@
 
 import math
 
+from evosearch.config.strategies import with_declared_defaults
 from evosearch.core.seeds import EpisodeSet
 from evosearch.envs.description import describe, random_episode_lengths
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
+from evosearch.strategies.catalogue import settings_for
 
 _FEWEST_EPISODES = 16  # three generations of four, a warm-up and two validations
 _MOST_GROWTH = 50  # of an episode's length, from random actions to a trained policy
@@ -45,7 +47,15 @@ def auto_sizes(episodes: float, weights: int) -> dict[str, float]:
 
 
 def with_sizes(settings: Settings, weights: int) -> Settings:
-    """The settings with a number in place of each `auto` size."""
+    """The settings as a run stores them: with a number in place of each `auto` size, and a value
+    for every key that its strategies declare."""
+    settings = _without_auto(with_declared_defaults(settings), weights)
+    for section in settings.de, settings.nes:
+        settings_for(section, settings.l2_decay)  # Only now can its class check the values.
+    return settings
+
+
+def _without_auto(settings: Settings, weights: int) -> Settings:
     if not (keys := [key for key in AUTO if _value(settings, key) == "auto"]):
         return settings
     sizes = _FOR_GENERATIONS

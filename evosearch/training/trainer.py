@@ -10,12 +10,12 @@ from evosearch.core.arrays import Floats
 from evosearch.core.seeds import derive, generator
 from evosearch.errors import UserError
 from evosearch.policies.normaliser import Moments, Normaliser
-from evosearch.results.training import Point
+from evosearch.results.training import Phase, Point
 from evosearch.rollout.request import Playing
 from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.run import Settings
 from evosearch.settings.stock import stock_task
-from evosearch.strategies.catalogue import make_explorer, make_refiner, scatter
+from evosearch.strategies.catalogue import make
 from evosearch.strategies.shaping import finite
 from evosearch.training.episodes import Episodes
 from evosearch.training.evolution import Candidate, Evolution
@@ -128,8 +128,19 @@ class Training:
             if explorer.generations:
                 centres.append((yield from self._hand_over(explorer)))
         centres += (self._origin(first + index) for index in range(count - len(centres)))
-        refiners = (make_refiner(settings.nes, centre, settings.l2_decay) for centre in centres)
-        return [Lineage(refiner, "nes", normaliser, moments) for refiner in refiners]
+        rng = generator(self._seed, "refiners", first)
+        return [self._lineage("nes", centre, rng, normaliser, moments) for centre in centres]
+
+    def _lineage(
+        self,
+        phase: Phase,
+        start: Floats,
+        rng: np.random.Generator,
+        normaliser: Normaliser,
+        moments: Moments | None,
+    ) -> Lineage:
+        strategy = make(getattr(self._settings, phase), self._settings.l2_decay, start, rng)
+        return Lineage(strategy, start, phase, normaliser, moments)
 
     def _explorer(
         self, normaliser: Normaliser, moments: Moments | None, until: float
@@ -144,9 +155,7 @@ class Training:
 
         def around(centre: Floats) -> Lineage:
             rng = generator(self._seed + budget.generations, "scatter")
-            population = scatter(centre, settings.de, rng)
-            strategy = make_explorer(settings.de, population, settings.l2_decay)
-            return Lineage(strategy, "de", normaliser, watched)
+            return self._lineage("de", centre, rng, normaliser, watched)
 
         explorer, since = around(self._origin(budget.generations)), budget.spent
         if not budget.generations:  # The warm-up is part of DE's share.
@@ -161,7 +170,7 @@ class Training:
 
     def _hand_over(self, explorer: Lineage) -> Playing[Floats]:
         """DE's own scores flatter its leaders, so they and their mean meet on fresh episodes."""
-        leaders = explorer.strategy.favourites(_HAND_OVER_MEMBERS)
+        leaders = explorer.favourites(_HAND_OVER_MEMBERS)
         members = np.vstack([leaders, leaders.mean(axis=0)])
         best: Floats = leaders[0]
         if episodes := self._episodes.affordable_aside(len(members), _HAND_OVER_EPISODES):

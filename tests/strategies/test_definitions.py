@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare, rankdata
 from sized_settings import sized
 
-from evosearch.strategies.catalogue import make_refiner
-from evosearch.strategies.de import DE, auto_crossover_probability, distinct_others
-from evosearch.strategies.es import ES
-from evosearch.strategies.nes import NES
+from evosearch.strategies.catalogue import make
+from evosearch.strategies.de import auto_crossover_probability, distinct_others
 from evosearch.strategies.shaping import centred_ranks
 
 
 def scored_de(population, l2_decay=0.0, **changes):
     """Member i scores i, so the last is the best."""
-    de = DE(sized("de=best1bin").de.replace(changes), population, l2_decay)
+    de = make(sized().de.replace(changes), l2_decay, population[0], np.random.default_rng(0))
+    de.population = population
     de.tell(np.arange(len(de.ask(np.random.default_rng(0))), dtype=float), 0)
     return de
 
@@ -83,7 +82,7 @@ def test_only_textbook_de_keeps_a_lucky_parent(rescore):
 
 
 def test_nes_mirrors_its_pairs_and_gives_each_its_own_episodes():
-    nes = NES(sized("nes.population_size=8").nes, np.ones(3, np.float32), 0)
+    nes = make(sized("nes.population_size=8").nes, 0, np.ones(3, np.float32), None)
     members, groups = nes.ask(np.random.default_rng(0)), nes.groups(8)
     assert np.bincount(groups).tolist() == [2] * 4
     for group in range(4):
@@ -91,7 +90,7 @@ def test_nes_mirrors_its_pairs_and_gives_each_its_own_episodes():
 
 
 def test_nes_decay_is_decoupled():
-    nes = NES(sized("nes.learning_rate=0.5").nes, np.ones(3, np.float32), 0.2)
+    nes = make(sized("nes.learning_rate=0.5").nes, 0.2, np.ones(3, np.float32), None)
     nes.tell(np.zeros(len(nes.ask(np.random.default_rng(0)))), 0)
     assert nes.centre == pytest.approx(1 - 0.5 * 0.2)
 
@@ -100,7 +99,7 @@ def test_nes_decay_is_decoupled():
 def test_plain_es_solves_the_three_number_example(seed):
     target, rng = np.array([0.5, 0.1, -0.3]), np.random.default_rng(seed)
     overrides = ("nes=es", "nes.population_size=50", "nes.sigma=0.1", "nes.learning_rate=0.1")
-    es = ES(sized(*overrides).nes, rng.standard_normal(3), 0)
+    es = make(sized(*overrides).nes, 0, rng.standard_normal(3), rng)
     for _ in range(300):
         es.tell(-((es.ask(rng) - target) ** 2).sum(axis=1), 0)
     assert es.centre == pytest.approx(target, abs=0.02)
@@ -108,7 +107,7 @@ def test_plain_es_solves_the_three_number_example(seed):
 
 def test_cmaes_draws_the_very_samples_that_its_library_would():
     settings, rng = sized("nes=cmaes").nes, np.random.default_rng(0)
-    ours = make_refiner(settings, np.zeros(7, np.float32), 0)
+    ours = make(settings, 0, np.zeros(7, np.float32), rng)
     theirs = cmaes.CMA(np.zeros(7), settings.sigma, population_size=settings.population_size)
     for _ in range(3):
         theirs.reseed_rng(int(deepcopy(rng).integers(2**32)))

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sized_settings import sized
 
-from evosearch.strategies.catalogue import make_refiner
+from evosearch.strategies.catalogue import make
 from evosearch.strategies.shade import SHADE
 
 SIZE, MEMBERS, GENERATIONS = 6, 12, 15
@@ -68,7 +68,7 @@ def test_a_refiner_follows_its_definition(definition, seed):
     settings = sized(
         f"nes={definition.__name__}", "nes.momentum=0.9", "nes.final_rate_share=0.1"
     ).nes.replace(changes)
-    ours, reference = make_refiner(settings, np.float32(START), DECAY), definition(START, SIGMA)
+    ours, reference = make(settings, DECAY, np.float32(START), None), definition(START, SIGMA)
     centre, sigma = next(reference)
     for step in range(1, GENERATIONS + 1):
         noise = np.random.default_rng([seed, step]).standard_normal((MEMBERS // 2, SIZE), "f")
@@ -88,7 +88,9 @@ class WatchedSHADE(SHADE):
 
 def scored_shade(members, size):
     population = np.random.default_rng(0).standard_normal((members, size), np.float32)
-    shade = WatchedSHADE(sized("de=shade", "de.rescore=false").de, population, 0)
+    settings = sized("de.rescore=false").de.replace({"_target_": WatchedSHADE})
+    shade = make(settings, 0, population[0], np.random.default_rng(0))
+    shade.population = population
     shade.tell(np.array([score(x) for x in shade.ask(None)]), 0)
     return shade
 
