@@ -5,13 +5,15 @@ from pathlib import Path
 
 COMMANDS = {
     "ui": "open MLflow's UI where the trials are compared",
-    "list": "list studies and runs, or one study's ranked trials",
+    "list": "list studies and runs, a study's ranked trials, or a grid's groups",
     "report": "write one self-contained HTML page",
     "reproduce": "train again from the stored config, and check the weights",
     "evaluate": "play a trained policy on fresh episodes in Gymnasium",
     "compare": "show config differences, curves and an interval on the gap",
     "export": "write a folder that stands without the store",
 }
+
+GRID_ROWS = ("runs", "seeds", "groups", "differences", "overall", "pairs", "profiles")
 
 _REF = "a run id, a unique prefix of one, a study's name (its winner) or an exported folder"
 _COMMAND_LINES = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
@@ -66,18 +68,22 @@ def help_text() -> str:
 def command_parser(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"evosearch {command}", description=COMMANDS[command])
     add = parser.add_argument
-    if command in ("report", "reproduce", "evaluate", "export"):
+    if command in ("reproduce", "evaluate"):
         add("ref", metavar="REF", help=_REF)
+    elif command in ("report", "export"):
+        add("ref", metavar="REF", help=f"{_REF}; or a grid")
     match command:
         case "ui":
             add("ref", metavar="REF", nargs="?", help="a study, a grid or a run")
             add("--port", type=int, help="5000 by default, or another if that is taken")
         case "list":
-            add("study", metavar="STUDY", nargs="?", help="a study's name, or a grid's id")
+            add("ref", metavar="STUDY|GRID", nargs="?", help="its name or its id")
+            add("--rows", choices=GRID_ROWS,
+                help="of a grid: groups by default, but runs for --json and --csv")  # fmt: skip
             parser.set_defaults(format="table")
             formats = parser.add_mutually_exclusive_group()
-            formats.add_argument("--json", dest="format", action="store_const", const="json")
-            formats.add_argument("--csv", dest="format", action="store_const", const="csv")
+            for name in ("json", "csv", "latex"):
+                formats.add_argument(f"--{name}", dest="format", action="store_const", const=name)
         case "report":
             add("-o", "--output", type=Path, metavar="FILE", help="report-ID.html by default")
         case "reproduce":
@@ -91,7 +97,12 @@ def command_parser(command: str) -> argparse.ArgumentParser:
             add("--episodes", type=int, metavar="N", help="the run's test.episodes by default")
             add("--video", type=Path, metavar="FILE", help="film the first one, as .mp4 or .gif")
         case "compare":
-            add("runs", metavar="REF", nargs="+", help="each is compared with the first")
+            add(
+                "runs",
+                metavar="REF",
+                nargs="+",
+                help="runs or grids; each is set against the first",
+            )
             add("-o", "--output", type=Path, metavar="FILE", default=Path("compare.png"),
                 help="where the curves go; compare.png by default")  # fmt: skip
         case "export":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from evosearch.errors import UserError
 from evosearch.provenance.snapshot import DATA, SOURCE
 from evosearch.reporting import text
+from evosearch.reporting.grids.groups import Grid
 from evosearch.runs import refs
 from evosearch.runs.studies import as_recorded, study_of
 from evosearch.tracking.errors import disk_errors
@@ -24,23 +25,29 @@ def ui(ref: str | None, port: int | None) -> None:
     serve(store, refs.subject(store, ref), port)
 
 
-def list_runs(study: str | None, format: "Format") -> None:
+def list_runs(ref: str | None, rows: str | None, format: "Format") -> None:
+    from evosearch.reporting.grids.findings import print_rows
     from evosearch.reporting.listing import print_runs, print_trials
 
-    store = Store(create=False)
-    if study is None:
+    store, record = Store(create=False), None if ref is None else refs.find(ref)
+    if record and record.role == "grid":
+        print_rows(Grid.of(refs.runs_of(record)), rows, format)
+    elif rows:
+        raise UserError("--rows needs a grid, by its name or its id.")
+    elif record is None:
         runs = store.find()
         shown = as_recorded(store, runs, parents=runs)
         print_runs([run for run in shown if run.role not in ("trial", "finalist")], format)
-        return
-    record = refs.lookup(store, study)
-    if record.study is not None and (parent := refs.subject(store, record.run_id)).role == "study":
+    elif (
+        record.study is not None and (parent := refs.subject(store, record.run_id)).role == "study"
+    ):
         print_trials(study_of(store, parent), format)
     else:
-        print_runs(store.find(parent=record.run_id) or [record], format)
+        print_runs([record], format)
 
 
 def report(ref: str, output: Path | None) -> None:
+    from evosearch.reporting.grids import documents
     from evosearch.reporting.report import write_report, write_run_report
 
     if output and output.suffix.lower() not in (".html", ".htm"):
@@ -48,14 +55,13 @@ def report(ref: str, output: Path | None) -> None:
             f"A report is an HTML page, so {output} should end in .html. For a PDF, print it from "
             "a browser."
         )
-    exported = refs.exported_folder(ref)
-    record = refs.read_record(exported) if exported else refs.lookup(Store(create=False), ref)
-    if record.role == "grid":
-        raise UserError(f"A grid has no report. `{text.command('list', ref)}` shows its runs.")
+    record = refs.find(ref)
     path = output or Path(f"report-{text.short_ref(record.run_id)}.html")
     with disk_errors(path):
         if record.role == "study":
             write_report(study_of(Store(create=False), record), path)
+        elif record.role == "grid":
+            documents.write_report(record, Grid.of(refs.runs_of(record)), path)
         else:
             write_run_report(record, path)
     text.say(f"Report: {path.absolute()}")
@@ -63,16 +69,26 @@ def report(ref: str, output: Path | None) -> None:
 
 def compare(runs: list[str], output: Path) -> None:
     from evosearch.reporting.compare import compare
+    from evosearch.reporting.grids import documents
 
     records = [refs.resolve(ref) for ref in runs]
     with disk_errors(output):
-        compare(records, output)
+        if any(record.role == "grid" for record in records):
+            documents.compare([(record, refs.runs_of(record)) for record in records], output)
+        else:
+            compare(records, output)
 
 
 def export(ref: str, folder: Path) -> None:
     from evosearch.runs.export import export, still_needed
 
     record = export(ref, folder)
+    if record.role == "grid":
+        text.say(
+            f"Exported {record.name} to {folder}: report.html, table.tex, CSV, JSON, figures/."
+        )
+        text.say(f"Each folder in {folder / refs.RUNS} is a REF that needs no store.")
+        return
     trust = ["--trust-source"] if (folder / SOURCE).is_dir() or (folder / DATA).is_dir() else []
     text.say(f"Exported {record.run_id} to {folder}")
     if needs := still_needed(folder):

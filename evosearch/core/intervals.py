@@ -4,9 +4,11 @@ A score that is not finite is left out, and so is a pair that has one.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import mean, stdev
+
+from evosearch.core.arrays import Doubles
 
 _NOISE_WEIGHT = 4  # in seeds
 
@@ -23,6 +25,12 @@ class Interval:
 
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
+
+
+@dataclass(frozen=True)
+class Gap:
+    interval: Interval
+    method: str
 
 
 def _finite(scores: Iterable[float]) -> list[float]:
@@ -63,6 +71,13 @@ def mean_interval(scores: Sequence[float], noise: float | None = None) -> Interv
     return replace(own, low=min(own.low, moderated.low))
 
 
+def margins(samples: Doubles) -> Doubles:
+    """Half the width of the interval of each column's mean. Each row is a training."""
+    count = len(samples)
+    errors: Doubles = samples.std(axis=0, ddof=1) / math.sqrt(count)
+    return _around(0, 1, count - 1, count).high * errors
+
+
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Interval:
     """For trainings that share their seeds, pair by pair."""
     return mean_interval([a - b for a, b in zip(first, second, strict=True)])
@@ -79,3 +94,15 @@ def unpaired_difference(first: Sequence[float], second: Sequence[float]) -> Inte
         return Interval(gap, gap, gap, samples)
     freedom = 1 / sum((_error(each) / error) ** 4 / (len(each) - 1) for each in (first, second))
     return _around(gap, error, freedom, samples)
+
+
+def difference(scores: Mapping[int, float], reference: Mapping[int, float]) -> Gap:
+    """Of scores by seed. Trainings on one seed share their luck, so pairing them cancels it."""
+    shared = [
+        seed for seed in scores if math.isfinite(scores[seed] - reference.get(seed, math.nan))
+    ]
+    if len(shared) > 1:
+        pairs = [scores[seed] for seed in shared], [reference[seed] for seed in shared]
+        return Gap(paired_difference(*pairs), f"paired over the {len(shared)} seeds they share")
+    interval = unpaired_difference(list(scores.values()), list(reference.values()))
+    return Gap(interval, f"Welch, {len(scores)} and {len(reference)} unshared seeds")

@@ -1,6 +1,5 @@
 """Runs side by side: what differs, what each cost, and whether a gap is more than luck."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from evosearch.core.intervals import Interval, mean_interval, paired_difference, unpaired_difference
+from evosearch.core.intervals import Gap, difference, mean_interval
 from evosearch.core.seeds import EpisodeSet
 from evosearch.errors import UserError
 from evosearch.provenance.versions import env_differences
@@ -17,16 +16,6 @@ from evosearch.reporting.verdict import caveats, is_bounded, noise_of, result_of
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
 from evosearch.settings.env import EnvSettings
-
-_FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
-
-ScoresBySeed = Mapping[int, float]
-
-
-@dataclass(frozen=True)
-class Gap:
-    interval: Interval
-    method: str
 
 
 @dataclass(frozen=True)
@@ -38,7 +27,9 @@ class _Run:
 
 def compare(records: Sequence[RunRecord], figure_path: Path) -> None:
     """Prints each task's runs, each against the first of them, and saves their curves."""
-    _check(records, figure_path)
+    if len(records) < 2:
+        raise UserError("compare needs a grid, or at least two REFs.")
+    plotting.check_path(figure_path)
     # Numbered, since names repeat and one run may be given twice: as an id and as an export.
     runs = [_Run(f"#{n}", record, result_of(record)) for n, record in enumerate(records, start=1)]
     tasks = _by_task(runs)
@@ -74,31 +65,12 @@ def compare(records: Sequence[RunRecord], figure_path: Path) -> None:
     text.say(f"\nCurves: {figure_path}")
 
 
-def difference(scores: ScoresBySeed, reference: ScoresBySeed) -> Gap:
-    """Trainings on one seed share their luck, so pairing them cancels it."""
-    shared = [
-        seed for seed in scores if math.isfinite(scores[seed] - reference.get(seed, math.nan))
-    ]
-    if len(shared) > 1:
-        pairs = [scores[seed] for seed in shared], [reference[seed] for seed in shared]
-        return Gap(paired_difference(*pairs), f"paired over the {len(shared)} seeds they share")
-    interval = unpaired_difference(list(scores.values()), list(reference.values()))
-    return Gap(interval, f"Welch, {len(scores)} and {len(reference)} unshared seeds")
-
-
 def config_differences(results: Mapping[str, Result]) -> text.Table:
     configs = [result.settings.flat() for result in results.values()]
     keys = dict.fromkeys(key for config in configs for key in config)
     # In full: rounding could make two different values look the same.
     rows = [[key, *(text.exact(c[key]) if key in c else "" for c in configs)] for key in keys]
     return text.Table(["setting", *results], [row for row in rows if len(set(row[1:])) > 1])
-
-
-def _check(records: Sequence[RunRecord], figure_path: Path) -> None:
-    if len(records) < 2:
-        raise UserError("compare needs at least two REFs.")
-    if figure_path.suffix.lower() not in _FIGURE_SUFFIXES:
-        raise UserError(f"The figure {figure_path} must end in {', '.join(_FIGURE_SUFFIXES)}.")
 
 
 def _by_task(runs: Sequence[_Run]) -> list[list[_Run]]:
@@ -149,7 +121,7 @@ def _measure(task: Sequence[_Run]) -> str:
     return "test" if all(run.result.test_returns for run in task) else "validation"
 
 
-def _scores(run: _Run, measure: str) -> ScoresBySeed:
+def _scores(run: _Run, measure: str) -> dict[int, float]:
     return {repeat.seed: getattr(repeat, f"{measure}_return") for repeat in run.result.repeats}
 
 

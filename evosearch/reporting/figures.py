@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from itertools import cycle, pairwise
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -53,12 +53,13 @@ def learning_curves_by_task(tasks: Mapping[str, Mapping[str, Result]]) -> Figure
 
 
 def _plot_curves(axes: Axes, results: Mapping[str, Result]) -> None:
-    for (label, result), colour in zip(results.items(), cycle(plotting.PALETTE)):
+    colours = plotting.distinct_colours(len(results))
+    for (label, result), colour in zip(results.items(), colours, strict=True):
         for repeat in result.repeats:
             measured = repeat.series("validation_return")
             axes.plot(*measured, ".-", color=colour, alpha=0.3, lw=0.8, mew=0)
         _plot_mean(axes, result, "validation_return", label, colour)
-    for result, colour in zip(results.values(), cycle(plotting.PALETTE)):
+    for result, colour in zip(results.values(), colours, strict=True):
         _mark_switchover(axes, result, colour)
     plotting.steps_axis(axes)
     axes.set_ylabel("validation return")
@@ -89,7 +90,8 @@ def held_out_gap(result: Result) -> Figure:
 def scores_by_seed(results: Mapping[str, Result], noise: float | None = None) -> Figure:
     """A dot for each training's test return, beside their mean and its 95% interval."""
     figure, axes = plotting.new_figure(height=1.3 + 0.6 * len(results))
-    for row, (result, colour) in enumerate(zip(results.values(), cycle(plotting.PALETTE))):
+    colours = plotting.distinct_colours(len(results))
+    for row, (result, colour) in enumerate(zip(results.values(), colours, strict=True)):
         scores = result.test_returns
         interval = mean_interval(scores, noise)
         axes.plot(scores, [row + 0.14] * len(scores), "o", color=colour, alpha=0.45, mew=0)
@@ -115,9 +117,7 @@ def write_figures(result: Result, folder: Path, noise: float | None = None) -> N
         }
         if result.test_returns:
             figures["test_returns"] = scores_by_seed({result.settings.env.name: result}, noise)
-        for name, figure in figures.items():
-            for suffix in ("pdf", "svg"):
-                plotting.save(figure, folder / f"{name}.{suffix}")
+        plotting.save_all(figures, folder)
 
 
 def _plot_mean(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from evosearch.reporting import text
-from evosearch.reporting.tables import Row, write_csv, write_json
+from evosearch.reporting.tables import Row, write_csv, write_json, write_latex
 from evosearch.reporting.trials import (
     is_winner,
     leader,
@@ -19,10 +19,10 @@ from evosearch.reporting.trials import (
 from evosearch.reporting.verdict import Verdict, judge
 from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
 
-Format = Literal["table", "json", "csv"]
+Format = Literal["table", "json", "csv", "latex"]
 
 _METRICS = ("validation/return", "test/return", "env_steps")
-_RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
+RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
 _TRIAL_COLUMNS = (
     "rank", "number", "state", "score", "expected", "share", "steps_to_threshold", "on_front",
     "reference", "winner", "provisional", "run_id", "env_steps", "reason",
@@ -30,11 +30,13 @@ _TRIAL_COLUMNS = (
 
 
 def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
-    rows = [_run_row(record) for record in records]
+    rows = [run_row(record) for record in records]
     if format == "json":
         write_json(rows, sys.stdout)
     elif format == "csv":
-        write_csv(_RUN_COLUMNS, rows, sys.stdout)
+        write_csv(RUN_COLUMNS, rows, sys.stdout)
+    elif format == "latex":
+        write_latex(runs_table(records), sys.stdout)
     elif records:
         runs_table(records).print()
     else:
@@ -49,6 +51,8 @@ def print_trials(study: StudyRecord, format: Format = "table") -> None:
     elif format == "csv":
         flat = ({**row["params"], **row} for row in rows)
         write_csv([*_TRIAL_COLUMNS, *searched_keys(study)], flat, sys.stdout)
+    elif format == "latex":
+        write_latex(trials_table(study, trials), sys.stdout)
     else:
         trials_table(study, trials).print()
         text.say(" ".join(legend(study, trials)), "dim")
@@ -120,9 +124,9 @@ def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -
     return marks(study, trial) + [remark for remark, applies in remarks.items() if applies]
 
 
-def _run_row(record: RunRecord) -> Row:
+def run_row(record: RunRecord) -> Row:
     values = vars(record) | record.metrics | {"started": record.started.isoformat("T", "seconds")}
-    return {column: values.get(column) for column in _RUN_COLUMNS}
+    return {column: values.get(column) for column in RUN_COLUMNS}
 
 
 def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:

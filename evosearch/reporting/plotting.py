@@ -1,17 +1,21 @@
 """One look for every figure, drawn without pyplot and so without a display or global state."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from evosearch.errors import UserError
 from evosearch.reporting import text
 
 # Okabe and Ito's colours, which stay apart under colour blindness and in grey print.
@@ -21,6 +25,7 @@ GREY, INK = "#9aa3ad", "#24292f"
 PAPER, PAGE = (5.2, 3.2), (3.7, 2.9)
 """Sizes in inches: for a paper's column, and for the report, where a phone must not shrink them."""
 
+_SUFFIXES = (".pdf", ".png", ".svg")
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a user's name is a dollar sign.
     "text.usetex": False,
@@ -54,6 +59,18 @@ def styled(size: tuple[float, float] = PAPER) -> AbstractContextManager[None]:
     return mpl.rc_context(_STYLE | {"figure.figsize": size})
 
 
+def distinct_colours(count: int) -> list[str]:
+    """The palette, and after it always the colour that is furthest from those before."""
+    weights = np.array([2, 4, 3])  # roughly how well the eye tells reds, greens and blues apart
+    candidates = np.array(list(product(np.linspace(0.05, 0.9, 9), repeat=3)))
+    candidates = candidates[candidates @ [0.3, 0.6, 0.1] < 0.7]  # Paler lines fade into the page.
+    colours = list(PALETTE[:count])
+    while len(colours) < count:
+        gaps = (candidates[:, None] - [to_rgb(colour) for colour in colours]) ** 2 @ weights
+        colours.append(to_hex(candidates[gaps.min(axis=1).argmax()]))
+    return colours
+
+
 def new_figure(height: float | None = None) -> tuple[Figure, Axes]:
     width, usual_height = mpl.rcParams["figure.figsize"]
     figure = Figure(figsize=(width, height or usual_height), layout="constrained")
@@ -84,6 +101,16 @@ def legend_above(figure: Figure | SubFigure, columns: int = 3) -> None:
         artists, labels = axes.get_legend_handles_labels()
         handles |= dict(zip(labels, artists, strict=True))
     figure.legend(list(handles.values()), list(handles), loc="outside upper left", ncols=columns)
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UserError(f"The figure {path} must end in {', '.join(_SUFFIXES)}.")
+
+
+def save_all(figures: Mapping[str, Figure], folder: Path) -> None:
+    for (name, figure), suffix in product(figures.items(), ("pdf", "svg")):
+        save(figure, folder / f"{name}.{suffix}")
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -1,21 +1,16 @@
-"""One HTML page that needs no network, no script and no other file."""
+"""The reports of a study and of a run."""
 
-import base64
 import math
-import re
 import shlex
-from datetime import datetime
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from evosearch.core.seeds import EpisodeSet
 from evosearch.core.tags import Tag
 from evosearch.reporting import (
     explanation,
     figures,
+    page,
     plotting,
     search_figures,
     summary,
@@ -30,8 +25,6 @@ from evosearch.results.records import RunRecord, StudyRecord
 from evosearch.results.training import Result
 
 _SHOWN_TRIALS = 12
-_PIECE = re.compile(r"[^._]+\.|.{3,}?[._]|.+", re.DOTALL)
-"""A long key may wrap after each of these."""
 
 
 def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) -> None:
@@ -48,7 +41,7 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
     commands = summary.study_commands(study)
     if arguments := study.run.tags.get(Tag.COMMAND):
         commands = {text.command(*shlex.split(arguments)): "run or resume this search"} | commands
-    _write(
+    page.write(
         "study.html.jinja",
         path,
         title=study.name,
@@ -78,7 +71,7 @@ def write_run_report(record: RunRecord, path: Path) -> None:
     result, noise = result_of(record), noise_of(record)
     with plotting.styled(plotting.PAGE):
         pictures = _training_pictures({record.env: result}, noise)
-    _write(
+    page.write(
         "run.html.jinja",
         path,
         title=record.name,
@@ -89,20 +82,6 @@ def write_run_report(record: RunRecord, path: Path) -> None:
         settings=[_settings_table({"value": result.settings.flat()})],
         commands=summary.run_commands(record),
     )
-
-
-def _write(template: str, path: Path, **context: Any) -> None:
-    environment = Environment(
-        loader=PackageLoader("evosearch.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["pieces"] = _PIECE.findall
-    page = environment.get_template(template).render(now=datetime.now().astimezone(), **context)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
 
 
 def _featured(study: StudyRecord, verdict: Verdict) -> dict[str, Result]:
@@ -116,14 +95,6 @@ def _featured(study: StudyRecord, verdict: Verdict) -> dict[str, Result]:
     return {trial_name(trial): result_of(trial.run) for trial in shown if has_result(trial.run)}
 
 
-def _data_uri(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _embed(drawn: dict[str, Figure]) -> dict[str, str]:
-    return {name: _data_uri("svg+xml", plotting.svg(figure)) for name, figure in drawn.items()}
-
-
 def _search_pictures(study: StudyRecord) -> dict[str, str]:
     if not search_figures.scored_trials(study):
         return {}
@@ -132,7 +103,7 @@ def _search_pictures(study: StudyRecord) -> dict[str, str]:
         drawn[f"effect-{effect.key}"] = search_figures.effect(study, effect)
     if front := search_figures.pareto_front(study):
         drawn["pareto"] = front
-    return _embed(drawn)
+    return page.embed(drawn)
 
 
 def _training_pictures(results: dict[str, Result], noise: float | None) -> dict[str, str]:
@@ -142,14 +113,14 @@ def _training_pictures(results: dict[str, Result], noise: float | None) -> dict[
     drawn = {"curves": figures.learning_curves(results), "gap": figures.held_out_gap(first)}
     if len(first.test_returns) > 1:
         drawn["seeds"] = figures.scores_by_seed(results, noise)
-    return _embed(drawn)
+    return page.embed(drawn)
 
 
 def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
     env, policy = result.settings.env_of(EpisodeSet.TEST), result.policy.settings
     needs_own_code = env.factory or env.wrappers or ":" in (env.id or "") or policy.target
     picture = None if needs_own_code and not run_own_code else video.animate(result)
-    return {"animation": _data_uri("webp", picture)} if picture else {}
+    return {"animation": page.data_uri("webp", picture)} if picture else {}
 
 
 def _finalists_table(study: StudyRecord) -> text.Table:

@@ -1,14 +1,14 @@
 """The last thing a command prints: the score, the REF and what to type next."""
 
-import math
 from collections.abc import Sequence
 
 from evosearch.reporting import text
-from evosearch.reporting.episode_counts import sweep_notes
 from evosearch.reporting.explanation import gist
-from evosearch.reporting.listing import print_verdict, runs_table, trials_table
+from evosearch.reporting.grids.findings import print_groups
+from evosearch.reporting.grids.groups import Grid
+from evosearch.reporting.listing import print_verdict, trials_table
 from evosearch.reporting.trials import is_winner, leader, legend, ranking, tally
-from evosearch.reporting.verdict import cause, caveats, describe_score, judge
+from evosearch.reporting.verdict import caveats, describe_score, judge
 from evosearch.results.records import RunRecord, StudyRecord
 from evosearch.results.training import Result
 
@@ -44,24 +44,11 @@ def print_study(study: StudyRecord) -> None:
 
 
 def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
-    def rank(child: RunRecord) -> tuple[str, float]:
-        # Test scores are only reported, and scores of different envs are not comparable.
-        return child.env, -child.metrics.get("validation/return", -math.inf)
-
-    ranked = sorted(children, key=rank)
-    complete = [child for child in ranked if child.state == "complete"]
-    text.say(f"\nGrid: {len(complete)} of {text.plural(len(children), 'run')} complete.\n", "bold")
-    runs_table(ranked).print()
-    for child in ranked:
-        if child.state == "failed":
-            text.say(f"{text.short_ref(child.run_id)} failed: {cause(child)}")
-    for note in sweep_notes(children, "run"):
-        text.say(note)
-    commands = {text.command("ui", parent.run_id): "browse the runs in MLflow"}
-    rivals = [text.short_ref(child.run_id) for child in complete if child.env == complete[0].env]
-    if len(rivals) > 1:
-        commands[text.command("compare", *rivals[:2])] = "compare two of them"
-    _close(parent.run_id, commands)
+    complete = sum(child.state == "complete" for child in children)
+    runs = text.plural(len(children), "run")
+    text.say(f"\nGrid {parent.name}: {complete} of {runs} complete.\n", "bold")
+    print_groups(Grid.of(children))
+    _close(parent.run_id, grid_commands(parent))
 
 
 def run_headline(result: Result, noise: float | None = None) -> str:
@@ -92,6 +79,16 @@ def run_commands(record: RunRecord) -> Commands:
         text.command("ui", record.run_id): "see it in MLflow",
         text.command("report", record.run_id): "write one HTML page",
         **_policy_commands(record.run_id),
+    }
+
+
+def grid_commands(parent: RunRecord) -> Commands:
+    ref = parent.run_id
+    return {
+        text.command("ui", ref): "browse the runs in MLflow",
+        text.command("list", ref, "--rows", "runs"): "list each run with its REF",
+        text.command("report", ref): "write one HTML page",
+        text.command("export", ref, f"export-{text.short_ref(ref)}"): "write tables and figures",
     }
 
 

@@ -1,18 +1,36 @@
-"""Tidy CSV and JSON, for scripts and spreadsheets."""
+"""Tidy CSV and JSON, for scripts and spreadsheets, and LaTeX for papers."""
 
 import csv
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TextIO
 
+from evosearch.reporting import text
 from evosearch.results.training import Point, Result
 
 Row = Mapping[str, Any]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # After a row's closing backslashes, a bare [ or * would be read as their argument.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
+)
+_MINUS = re.compile(r"(?<!\S)-(?=\d)")
 
 
 def _finite(value: Any) -> Any:
@@ -42,6 +60,22 @@ def write_csv(columns: Sequence[str], rows: Iterable[Row], file: TextIO) -> None
     writer = csv.writer(file)
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def write_latex(table: text.Table, file: TextIO) -> None:
+    """A `tabular` that needs no package. A rule parts the rows of one env from the next env's."""
+
+    def line(cells: Sequence[str]) -> str:
+        escaped = (_MINUS.sub("$-$", text.printable(cell).translate(_LATEX)) for cell in cells)
+        return " & ".join(escaped) + r" \\"
+
+    alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", line(table.header), r"\hline"]
+    blocks = [list(rows) for _, rows in groupby(table.rows, key=lambda row: row[0])]
+    is_by_env = table.header[0] == "env" and len(blocks) < len(table.rows)
+    for rows in blocks if is_by_env else [table.rows]:
+        lines += [*map(line, rows), r"\hline"]
+    print(*lines, r"\end{tabular}", sep="\n", file=file)
 
 
 def write_tables(result: Result, folder: Path) -> None:

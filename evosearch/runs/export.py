@@ -1,4 +1,4 @@
-"""A run as one folder that stands without the store."""
+"""A run or a grid as one folder that stands without the store."""
 
 import shutil
 import tempfile
@@ -10,10 +10,14 @@ from evosearch.core.secrets import redact_files
 from evosearch.errors import UserError
 from evosearch.provenance import snapshot, versions
 from evosearch.reporting.figures import write_figures
+from evosearch.reporting.grids import documents
+from evosearch.reporting.grids import figures as grid_figures
+from evosearch.reporting.grids.groups import Grid
 from evosearch.reporting.report import write_report, write_run_report
 from evosearch.reporting.tables import write_tables
 from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
+from evosearch.results.training import Result
 from evosearch.runs import refs
 from evosearch.runs.stored_env import parents_file
 from evosearch.runs.studies import find_study, study_of
@@ -31,26 +35,69 @@ def export(ref: str | Path, folder: str | Path) -> RunRecord:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise UserError(f"{folder} exists and is not an empty folder. Export to a new one.")
     record = refs.resolve(ref)
-    source = record.folder()
-    result = artifacts.read_result(source)
     # Drawn elsewhere first, so that a failure leaves nothing in the way of a second try.
     with disk_errors(target), tempfile.TemporaryDirectory() as scratch:
-        draft = Path(shutil.copytree(source, Path(scratch, "export")))
-        if refs.exported_folder(ref) is None:
-            # Written anew, since older versions stored secrets in them.
-            artifacts.write_inputs(result.settings, artifacts.read_start(source), draft)
-            result.policy.write(draft / artifacts.POLICY)
-            (draft / "experiment.yaml").write_text(experiment_yaml(result.settings), "utf-8")
-            write_tables(result, draft)
-            write_figures(result, draft / "figures", noise_of(record))
-            _write_report(record, draft / _REPORT)
-            refs.write_record(record, draft)
-            redact_files(draft)
-            snapshot.unpack_data(draft, partial(parents_file, record), draft / snapshot.DATA)
-            for archive in draft.glob("data-*.zip"):
-                archive.unlink()
-        shutil.copytree(draft, target, dirs_exist_ok=True)
+        draft = Path(scratch, "export")
+        if refs.exported_folder(ref):
+            shutil.copytree(record.folder(), draft, symlinks=record.role == "grid")
+        elif record.role == "grid":
+            _write_grid(record, draft)
+        else:
+            _write_run(record, draft)
+        shutil.copytree(draft, target, symlinks=True, dirs_exist_ok=True)
     return refs.read_record(target)
+
+
+def _write_run(record: RunRecord, folder: Path) -> None:
+    result = _copy_result(record, folder)
+    write_figures(result, folder / "figures", noise_of(record))
+    _write_report(record, folder / _REPORT)
+    redact_files(folder)
+    _unpack_data(record, folder)
+
+
+def _write_grid(parent: RunRecord, folder: Path) -> None:
+    """The runs come without figures of their own, which would take seconds for each."""
+    grid = Grid.of(refs.runs_of(parent))
+    places = {run.run_id: folder / refs.RUNS / run.run_id for run in grid.records}
+    for run in grid.records:
+        if run.state == "complete":
+            _copy_result(run, places[run.run_id])
+        else:
+            places[run.run_id].mkdir(parents=True)
+            refs.write_record(run, places[run.run_id])
+    refs.write_record(parent, folder)
+    documents.write_tables(grid, folder)
+    documents.write_report(parent, grid, folder / _REPORT)
+    grid_figures.write_figures(grid, folder / "figures")
+    redact_files(folder)
+    unpacked: dict[bytes, str] = {}
+    for run in grid.records:
+        if (manifest := places[run.run_id] / snapshot.MANIFEST).exists():
+            first = unpacked.setdefault(manifest.read_bytes(), run.run_id)
+            if first == run.run_id:
+                _unpack_data(run, places[first])
+            elif (places[first] / snapshot.DATA).is_dir():  # One copy serves all who had that data.
+                (places[run.run_id] / snapshot.DATA).symlink_to(Path("..", first, snapshot.DATA))
+
+
+def _copy_result(record: RunRecord, folder: Path) -> Result:
+    source = record.folder()
+    result = artifacts.read_result(source)
+    shutil.copytree(source, folder)
+    # Written anew, since older versions stored secrets in them.
+    artifacts.write_inputs(result.settings, artifacts.read_start(source), folder)
+    result.policy.write(folder / artifacts.POLICY)
+    (folder / "experiment.yaml").write_text(experiment_yaml(result.settings), "utf-8")
+    write_tables(result, folder)
+    refs.write_record(record, folder)
+    return result
+
+
+def _unpack_data(record: RunRecord, folder: Path) -> None:
+    snapshot.unpack_data(folder, partial(parents_file, record), folder / snapshot.DATA)
+    for archive in folder.glob("data-*.zip"):
+        archive.unlink()
 
 
 def still_needed(folder: Path) -> list[str]:

@@ -15,6 +15,8 @@ from evosearch.runs.studies import as_recorded, find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 
+RUNS = "runs"
+"""Where an exported grid has its runs."""
 _RECORD = "run.json"
 
 
@@ -23,6 +25,26 @@ def resolve(ref: str | Path) -> RunRecord:
     if (folder := exported_folder(ref)) is not None:
         return read_record(folder)
     return resolve_in(Store(create=False), str(ref))
+
+
+def find(ref: str | Path) -> RunRecord:
+    """As `resolve`, but a study stands for itself."""
+    folder = exported_folder(ref)
+    return read_record(folder) if folder else lookup(Store(create=False), str(ref))
+
+
+def runs_of(record: RunRecord) -> list[RunRecord]:
+    """A grid's runs, oldest first, from the store or from its export. A run has only itself."""
+    if record.role != "grid":
+        return [record]
+    if folder := exported_folder(record.folder()):
+        exported = (read_record(path.parent) for path in folder.glob(f"{RUNS}/*/{_RECORD}"))
+        runs = sorted(exported, key=lambda run: (run.started, run.run_id))
+    else:
+        runs = Store(create=False).find(parent=record.run_id)
+    if not runs:
+        raise UserError(f"The grid {record.name} has no runs. Its command starts them.")
+    return runs
 
 
 def lookup(store: Store, ref: str) -> RunRecord:

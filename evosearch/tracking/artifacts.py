@@ -68,13 +68,22 @@ def read_result(folder: Path) -> Result:
     return Result(
         settings=read_settings(folder),
         backend=content["backend"],
-        repeats=tuple(
-            Repeat(**repeat | {"curve": tuple(Point(**point) for point in repeat["curve"])})
-            for repeat in content["repeats"]
-        ),
+        repeats=tuple(map(_repeat, content["repeats"])),
         policy=SavedPolicy.read(_existing(folder / POLICY)),
         reproducible=content["reproducible"],
     )
+
+
+def read_repeats(folder: Path) -> list[Repeat]:
+    """Far quicker than `read_result`. The curves have only the generations that were validated."""
+    return [
+        _repeat(r | {"curve": [p for p in r["curve"] if p["validation_return"] is not None]})
+        for r in read_json(folder / REPEATS)["repeats"]
+    ]
+
+
+def _repeat(stored: dict[str, Any]) -> Repeat:
+    return Repeat(**stored | {"curve": tuple(Point(**point) for point in stored["curve"])})
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -7,8 +7,9 @@ import pytest
 from made_up_records import make_result, make_run
 from scipy import stats
 
+from evosearch.core.intervals import difference
 from evosearch.errors import UserError
-from evosearch.reporting.compare import compare, difference
+from evosearch.reporting.compare import compare
 
 FIRST = [210.0, 250.0, 230.0, 270.0]
 SECOND = [221.0, 262.0, 239.0, 283.0]

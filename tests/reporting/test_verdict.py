@@ -18,7 +18,7 @@ from scipy import stats
 
 from evosearch.reporting.listing import print_trials
 from evosearch.reporting.report import write_report
-from evosearch.reporting.summary import print_grid, print_run, print_study
+from evosearch.reporting.summary import print_run, print_study
 from evosearch.reporting.verdict import describe_score, judge
 from evosearch.tracking.artifacts import write_result
 
@@ -218,17 +218,3 @@ def test_a_run_ends_with_its_score_and_ref(tmp_path, capsys):
     assert "Not exactly reproducible" in output
     assert f"REF {record.run_id}\n" in output
     assert ["evosearch", "evaluate", record.run_id] in commands_in(output)
-
-
-def test_a_grid_ranks_on_validation_and_names_failures(tmp_path, capsys):
-    def child(validation, test):
-        return make_run(tmp_path, metrics={"validation/return": validation, "test/return": test})
-
-    failed = make_run(tmp_path, state="failed", tags={"evosearch.reason": "boom\nTraceback"})
-    children = [failed, child(1.0, 9.0), child(2.0, 3.0)]
-    print_grid(make_run(tmp_path, role="grid"), children)
-    output = capsys.readouterr().out
-    places = [output.index(record.run_id[:8]) for record in children]
-    assert places == sorted(places, reverse=True)
-    assert "2 of 3 runs complete" in output
-    assert "failed: boom\n\n" in output
