@@ -10,12 +10,16 @@ if TYPE_CHECKING:
     from evosearch.api import Run, Study, load_policy, search, train
     from evosearch.dynamics.task import Task
     from evosearch.errors import UserError
+    from evosearch.strategies.base import Strategy
+    from evosearch.training.contract import StrategyContract
     from evosearch.training.maximize import maximize
     from evosearch.tuning.noise_aware import NoiseAwareSampler
 
 __all__ = [
     "NoiseAwareSampler",
     "Run",
+    "Strategy",
+    "StrategyContract",
     "Study",
     "Task",
     "UserError",
@@ -27,6 +31,8 @@ __all__ = [
 
 _HOMES = {
     "NoiseAwareSampler": "tuning.noise_aware",
+    "Strategy": "strategies.base",
+    "StrategyContract": "training.contract",
     "Task": "dynamics.task",
     "UserError": "errors",
     "maximize": "training.maximize",

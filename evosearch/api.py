@@ -100,9 +100,9 @@ def train(
     """Trains once, and tests in Gymnasium.
 
     `env` is a preset, a Gymnasium id, or a function that makes an env or a Task. Other settings
-    are the config's: `seed=1`, `nes={"sigma": 0.1}`, `policy="linear"`, `policy=MyModule`, or
-    override strings such as `"nes.sigma=0.1"`. `store` is True for the working directory's store,
-    or another store's folder.
+    are the config's: `seed=1`, `nes={"sigma": 0.1}`, `policy="linear"`, `policy=MyModule`,
+    `nes=MyStrategy`, or override strings such as `"nes.sigma=0.1"`. `store` is True for the working
+    directory's store, or another store's folder.
     """
     recipe = _recipe(overrides, {"env": env, **settings}, config_dir)
     if recipe.search() is not None:
@@ -187,10 +187,11 @@ def _recipe(
     values = dict(_dotted(settings))
     if (env := values.pop("env", None)) is not None:
         values[_env_key(env, folders)] = env
-    if callable(values.get("policy")):
-        values["policy._target_"] = values.pop("policy")
     for group in ("policy", "de", "nes"):
-        if f"{group}.name" in values:
+        if callable(values.get(group)):
+            values[f"{group}._target_"] = values.pop(group)
+        is_own_strategy = group != "policy" and values.get(f"{group}._target_")
+        if f"{group}.name" in values and not is_own_strategy:
             values.setdefault(group, values.pop(f"{group}.name"))
     if "policy._target_" in values:
         values.setdefault("policy", "module")

@@ -131,7 +131,8 @@ class Original:
         stored = self.result.settings
         if settings.env != stored.env or not settings.test.has_options_of(stored.test):
             return []
-        changes = versions.task_changes if stored.set_keys else versions.env_changes
+        has_more_than_the_env = stored.set_keys or stored.de.target or stored.nes.target
+        changes = versions.task_changes if has_more_than_the_env else versions.env_changes
         return changes(self.folder, settings)
 
     def evaluate(self, settings: Settings) -> Doubles:
