@@ -11,6 +11,7 @@ COMMANDS = {
     "evaluate": "play a trained policy on fresh episodes in Gymnasium",
     "compare": "show config differences, curves and an interval on the gap",
     "export": "write a folder that stands without the store",
+    "delete": "remove runs, grids or studies for good, with their files",
 }
 
 GRID_ROWS = ("runs", "seeds", "groups", "differences", "overall", "pairs", "profiles")
@@ -107,6 +108,9 @@ def command_parser(command: str) -> argparse.ArgumentParser:
                 help="where the curves go; compare.png by default")  # fmt: skip
         case "export":
             add("folder", metavar="DIR", type=Path, help="a new or empty folder")
+        case "delete":
+            add("refs", metavar="REF", nargs="+", help="a run, a grid or a whole study")
+            add("-y", "--yes", action="store_true", help="do not ask first")
     return parser
 
 

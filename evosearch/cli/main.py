@@ -19,6 +19,7 @@ _ACTIONS = {
     "report": "reading:report",
     "compare": "reading:compare",
     "export": "reading:export",
+    "delete": "deleting:delete",
     "reproduce": "rerunning:reproduce",
     "evaluate": "rerunning:evaluate",
 }

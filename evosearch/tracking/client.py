@@ -2,13 +2,13 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
 from evosearch.core.tags import Tag
-from evosearch.tracking import artifacts
+from evosearch.tracking import artifacts, internals
 from evosearch.tracking.connection import (
     Connection,
     all_pages,
@@ -158,6 +158,25 @@ class Client:
                 found |= {run.info.run_id: _as_stored(run) for run in runs}
         ours = (run for run in found.values() if run.is_ours)
         return sorted(ours, key=lambda run: (run.start_time, run.run_id))
+
+    def model_versions(self) -> list[tuple[str, ...]]:
+        versions = self.call(lambda: all_pages(self.mlflow.search_model_versions))
+        return [(v.name, v.version, v.run_id, v.source) for v in versions]
+
+    def purge(self, run_ids: Sequence[str]) -> None:
+        def delete_files(location: str) -> None:
+            uri = self.mlflow.tracking_uri
+            self.call(partial(internals.delete_files, location, uri), on_files=True)
+
+        for run in map(self.get_run, run_ids):
+            for output in run.outputs.model_outputs if run.outputs else ():
+                with suppress(RefusedError):  # It was deleted before.
+                    model = self.call(partial(self.mlflow.get_logged_model, output.model_id))
+                    delete_files(model.artifact_location)
+                    self.call(partial(self.mlflow.delete_logged_model, output.model_id))
+            delete_files(run.info.artifact_uri)
+            if not _is_deleted(run):
+                self.call(partial(self.mlflow.delete_run, run.info.run_id))
 
     def write_files(self, run_id: str, folder: Path) -> None:
         self.call(lambda: self.mlflow.log_artifacts(run_id, str(folder)), on_files=True)

@@ -4,7 +4,7 @@ import logging
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -148,6 +148,19 @@ class Database:
     def read_file(self, run_id: str, name: str) -> bytes | None:
         path = self.artifacts(run_id) / name
         return path.read_bytes() if path.is_file() else None
+
+    def model_versions(self) -> list[tuple[str, ...]]:
+        with self._open() as connection:
+            return internals.model_versions(connection)
+
+    def purge(self, run_ids: Sequence[str]) -> None:
+        """The files go first: a run that is still listed can be deleted again."""
+        with self._open() as connection:
+            models = internals.models_of(connection, run_ids)
+            for name in (*(f"models/{model}" for model in models), *run_ids):
+                if (self.runs / name).exists():
+                    shutil.rmtree(self.runs / name)
+            internals.delete_runs(connection, run_ids)
 
     def find(
         self, tags: Mapping[str, str], params: Mapping[str, str], prefix: str, deleted: bool

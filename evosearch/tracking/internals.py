@@ -1,13 +1,16 @@
 """All that we use of MLflow beyond its public interface. test_internals.py guards each piece.
 
 Reading its tables lets `list` do without an import that takes seconds. Its interface has no way
-to move a store, or to tell whether a database needs an upgrade without starting one.
+to move a store, to delete a run for good, or to tell whether a database needs an upgrade without
+starting one.
 """
 
+import json
 import math
 import os
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
 from sqlite3 import Connection
@@ -34,6 +37,7 @@ addEventListener("popstate", keepView);
 """The UI adds a view's filter to the address, and then ignores the view of an address that has a
 filter. So Back or a reload would lose the columns and the charts."""
 
+_GIVEN = "(SELECT value FROM json_each(:ids))"
 _LOCATIONS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -146,6 +150,42 @@ def read_runs(
         StoredRun._make([run, *about, all_params[run], metrics[run], all_tags[run]])
         for run, *about in rows
     ]
+
+
+def model_versions(connection: Connection) -> list[tuple[str, ...]]:
+    """The name and the number of each version in the registry, and what it was made from."""
+    query = """
+        SELECT v.name, version, run_id, source, storage_location, source_run_id
+        FROM model_versions v LEFT JOIN logged_models ON instr(source, model_id)
+        WHERE current_stage != 'Deleted_Internal'"""
+    return connection.execute(query).fetchall()
+
+
+def models_of(connection: Connection, run_ids: Sequence[str]) -> list[str]:
+    query = f"SELECT model_id FROM logged_models WHERE source_run_id IN {_GIVEN}"
+    found = connection.execute(query, {"ids": json.dumps(run_ids)})
+    return [model for (model,) in found if re.fullmatch("m-[0-9a-f]+", model)]
+
+
+def delete_runs(connection: Connection, run_ids: Sequence[str]) -> None:
+    """In one transaction. `mlflow gc` would also purge all else that the user ever deleted."""
+    connection.execute("PRAGMA foreign_keys = ON")
+    links = f"FROM inputs WHERE source_id IN {_GIVEN} OR destination_id IN {_GIVEN}"
+    own_tables = "tags", "params", "metrics", "latest_metrics", "runs"
+    for rows in (
+        f"FROM input_tags WHERE input_uuid IN (SELECT input_uuid {links})",
+        links,
+        f"FROM logged_models WHERE source_run_id IN {_GIVEN}",
+        *(f"FROM {table} WHERE run_uuid IN {_GIVEN}" for table in own_tables),
+    ):
+        connection.execute(f"DELETE {rows}", {"ids": json.dumps(run_ids)})
+
+
+def delete_files(artifact_uri: str, tracking_uri: str) -> None:
+    """All that a server keeps at the location of a run or of a model."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts()
 
 
 def _tables(connection: Connection) -> set[str]:

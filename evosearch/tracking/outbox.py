@@ -88,6 +88,12 @@ class Outbox:
             with disk_errors(self.folder), self._lock(run_id):
                 self._deliver(run_id)
 
+    def drop(self, run_id: str) -> None:
+        """Forgets what still waits for a run, and what the store has refused."""
+        for entry in self.folder.glob(f"{run_id}-*"):
+            with disk_errors(self.folder), self._lock(run_id):
+                shutil.rmtree(entry, ignore_errors=True)
+
     def _postpone(self, error: UserError) -> None:
         self._resting_until = time.monotonic() + _REST_SECONDS
         log.warning("%s Results wait in %s until then.", error, self.folder)

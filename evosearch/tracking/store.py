@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import snapshot
+from evosearch.provenance.identity import digest
 from evosearch.results.records import Role, RunRecord, State
 from evosearch.results.training import Result
 from evosearch.settings.run import Settings
@@ -93,9 +94,17 @@ class Store:
         if self.database:
             folder = self.database.files / "pending" / self.database.path.name
         else:
-            digest = hashlib.sha256(mask_urls(self.uri).encode()).hexdigest()
-            folder = self.files / "pending" / digest[:12]
+            server = hashlib.sha256(mask_urls(self.uri).encode()).hexdigest()
+            folder = self.files / "pending" / server[:12]
         return Outbox(folder, lambda change, files: self.client.apply(change, files))
+
+    def sweep_folder(self, name: str) -> Path:
+        """For the journal and the locks of every study or grid that has had this name."""
+        plain_name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:60]
+        return self.files / "studies" / f"{plain_name}.{digest(name)}"
+
+    def sweep_checkpoints(self, parent_id: str) -> Path:
+        return self.files / "studies" / "checkpoints" / _checked(parent_id)
 
     def _flush(self) -> None:
         if self.database is None or self.database.path.exists():
@@ -197,6 +206,22 @@ class Store:
     def discard(self, run_id: str) -> None:
         """Does what deleting the run in the UI does."""
         self.client.call(partial(self.client.mlflow.delete_run, _checked(run_id)))
+
+    def purge(self, run_ids: Sequence[str]) -> None:
+        """Removes the runs with their files and models, which cannot be undone. A server only
+        marks a run as deleted, but its files go."""
+        for run_id in map(_checked, run_ids):
+            self._outbox.drop(run_id)
+        (self.database or self.client).purge(run_ids)
+
+    def registered_models(self, run_ids: Sequence[str]) -> list[str]:
+        """The versions in MLflow's model registry that come from any of these runs."""
+        ours = set(run_ids)
+        return [
+            f"{name} version {version}"
+            for name, version, *origins in (self.database or self.client).model_versions()
+            if ours.intersection(re.findall("[0-9a-f]{32}", str(origins)))
+        ]
 
     def owns(self, record: RunRecord) -> bool:
         """Whether the run is this user's. In a SQLite file every run is."""

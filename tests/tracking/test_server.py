@@ -240,3 +240,21 @@ def test_two_users_each_get_their_own_study_of_one_name(log_in, monkeypatch):
         studies.append(evosearch.search(*TINY, *SMALL_ENDING, name="ours", trials=1))
     ada, bob, again = (study.winner.ref for study in studies)
     assert ada == again != bob
+
+
+def test_only_its_owner_deletes_a_run_and_its_files_go(log_in, server, result, cli):
+    store = log_in("ada")
+    kept, doomed = log_run(store, result), log_run(store, result)
+    store.log_model(doomed, result.policy)
+    model = store.client.get_run(doomed).outputs.model_outputs[0].model_id
+
+    def files(name):
+        return [path for path in server.folder.glob(f"**/{name}/**/*") if path.is_file()]
+
+    log_in("bob")
+    assert "another user" in cli("delete", doomed, "--yes").err
+    assert all(map(files, (kept, doomed, model)))
+    log_in("ada")
+    assert cli("delete", doomed, "--yes").status == 0
+    assert [bool(files(name)) for name in (kept, doomed, model)] == [True, False, False]
+    assert [store.get(run).deleted for run in (kept, doomed)] == [False, True]
