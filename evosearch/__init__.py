@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evosearch.api import Run, Study, load_policy, search, train
+    from evosearch.api.functions import load_policy, load_study, search, train
+    from evosearch.api.objects import Run, Study
     from evosearch.dynamics.task import Task
     from evosearch.errors import UserError
     from evosearch.strategies.base import Strategy
@@ -24,6 +25,7 @@ __all__ = [
     "Task",
     "UserError",
     "load_policy",
+    "load_study",
     "maximize",
     "search",
     "train",
@@ -31,8 +33,10 @@ __all__ = [
 
 _HOMES = {
     "NoiseAwareSampler": "tuning.noise_aware",
+    "Run": "api.objects",
     "Strategy": "strategies.base",
     "StrategyContract": "training.contract",
+    "Study": "api.objects",
     "Task": "dynamics.task",
     "UserError": "errors",
     "maximize": "training.maximize",
@@ -42,7 +46,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api.functions')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,14 @@
+import io
+
 import gymnasium
 import numpy as np
+import optuna
+import pandas
 import pytest
+from made_up_records import make_study, make_trials
+from optuna.storages.journal import JournalFileBackend
 from small_runs import SMALL, TRAIN
+from stored_results import log_run, make_result
 
 import evosearch
 from evosearch.runs import refs
@@ -105,7 +112,7 @@ def test_search_needs_its_env_named():
         evosearch.search(gymnasium.Env)
 
 
-def test_search_gives_a_tested_winner(store):
+def test_search_gives_a_tested_winner_and_loads_again(store, cli):
     study = evosearch.search(
         "l2_decay=0,0.1", *TRAIN, trials=4, space={"nes.sigma": "interval(0.05, 0.5)"},
         name="walk",
@@ -114,3 +121,41 @@ def test_search_gives_a_tested_winner(store):
     assert (study.name, len(study.trials)) == ("walk", 4)
     assert study.winner.test_return == refs.resolve_in(store, "walk").metrics["test/return"]
     assert {key: study.winner.config[key] for key in study.params} == study.params
+
+    loaded = evosearch.load_study("walk")
+    assert (loaded.params, loaded.winner.ref) == (study.params, study.winner.ref)
+    assert evosearch.load_study(study.winner.ref[:8]).trials == study.trials
+    listed = pandas.read_csv(io.StringIO(cli("list", "walk", "--csv").out))
+    frame = loaded.to_dataframe()
+    assert list(frame) == list(listed)
+    pandas.testing.assert_frame_equal(
+        *(t[["number", "score", "nes.sigma"]] for t in (frame, listed))
+    )
+
+    (journal,) = store.files.glob("studies/*/journal.log")
+    storage = optuna.storages.JournalStorage(JournalFileBackend(str(journal)))
+    own, copy = optuna.load_study(study_name="walk", storage=storage), loaded.to_optuna()
+    for field in ("number", "state", "values", "params", "distributions"):
+        assert [getattr(t, field) for t in copy.trials] == [getattr(t, field) for t in own.trials]
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_optunas_plots_work_on_a_study_with_no_winner_and_a_lost_trial(tmp_path):
+    from matplotlib import pyplot
+    from optuna.visualization import matplotlib as plots
+
+    trials = [trial for trial in make_trials(tmp_path, 12) if trial.number != 4]
+    study = evosearch.Study.read(make_study(tmp_path, trials))
+    with pytest.raises(evosearch.UserError, match="no winner yet"):
+        _ = study.winner
+    copy = study.to_optuna()
+    assert (copy.best_trial.number, copy.trials[4].state.name) == (11, "FAIL")
+    assert copy.trials[0].user_attrs["outside"] == {"de.mutation_factor": [0.5, 1.0], "l2_decay": 0}
+    for name in ("optimization_history", "slice", "parallel_coordinate", "param_importances"):
+        assert np.ravel(getattr(plots, f"plot_{name}")(copy))[0].has_data()
+    pyplot.close("all")
+
+
+def test_only_a_study_loads_as_one(store):
+    with pytest.raises(evosearch.UserError, match="is a run, not a study"):
+        evosearch.load_study(log_run(store, make_result()))

@@ -45,12 +45,10 @@ def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
 
 def print_trials(study: StudyRecord, format: Format = "table") -> None:
     trials = ranking(study)
-    rows = [_trial_row(study, rank, trial) for rank, trial in enumerate(trials, start=1)]
     if format == "json":
-        write_json(rows, sys.stdout)
+        write_json(_trial_rows(study), sys.stdout)
     elif format == "csv":
-        flat = ({**row["params"], **row} for row in rows)
-        write_csv([*_TRIAL_COLUMNS, *searched_keys(study)], flat, sys.stdout)
+        write_csv(*flat_trials(study), sys.stdout)
     elif format == "latex":
         write_latex(trials_table(study, trials), sys.stdout)
     else:
@@ -58,6 +56,12 @@ def print_trials(study: StudyRecord, format: Format = "table") -> None:
         text.say(" ".join(legend(study, trials)), "dim")
         text.say(f"\nTrials of {study.name}: {tally(study)}.")
         print_verdict(judge(study))
+
+
+def flat_trials(study: StudyRecord) -> tuple[list[str], list[Row]]:
+    """Columns and rows, with a column for each searched key."""
+    rows: list[Row] = [{**row["params"], **row} for row in _trial_rows(study)]
+    return [*_TRIAL_COLUMNS, *searched_keys(study)], rows
 
 
 def print_verdict(verdict: Verdict) -> None:
@@ -127,6 +131,10 @@ def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -
 def run_row(record: RunRecord) -> Row:
     values = vars(record) | record.metrics | {"started": record.started.isoformat("T", "seconds")}
     return {column: values.get(column) for column in RUN_COLUMNS}
+
+
+def _trial_rows(study: StudyRecord) -> list[Row]:
+    return [_trial_row(study, rank, trial) for rank, trial in enumerate(ranking(study), start=1)]
 
 
 def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:

@@ -46,7 +46,7 @@ def print_study(study: StudyRecord) -> None:
 def print_grid(parent: RunRecord, children: Sequence[RunRecord]) -> None:
     complete = sum(child.state == "complete" for child in children)
     runs = text.plural(len(children), "run")
-    text.say(f"\nGrid {parent.name}: {complete} of {runs} complete.\n", "bold")
+    text.say(f"\nGrid {parent.name}: {complete:,} of {runs} complete.\n", "bold")
     print_groups(Grid.of(child for child in children if not child.deleted))
     _close(parent.run_id, grid_commands(parent))
 

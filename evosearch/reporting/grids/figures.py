@@ -94,9 +94,16 @@ def _plot_curves(axes: Axes, grid: Grid, env: str, drawn: Mapping[str, str]) -> 
         each = [np.interp(steps, *curve) for curve in curves if curve[0].size]
         if len(each) > 1:
             margin = margins(np.array(each))
-            axes.fill_between(steps, mean - margin, mean + margin, color=colour, alpha=0.15, lw=0)
+            axes.fill_between(
+                steps, mean - margin, mean + margin, color=colour, alpha=_haze(drawn), lw=0
+            )
     axes.set_title(textwrap.fill(env, 36), loc="left", fontsize="medium")
     plotting.steps_axis(axes)
+
+
+def _haze(drawn: Mapping[str, str]) -> float:
+    """The opacity of a band. Many of them, one over another, would hide the lines."""
+    return min(0.15, 0.5 / len(drawn))
 
 
 def _profiles(grid: Grid, drawn: Mapping[str, str]) -> Figure:
@@ -109,7 +116,7 @@ def _profiles(grid: Grid, drawn: Mapping[str, str]) -> Figure:
             np.array([(s.mean, s.low, s.high) for s in shares[:-1]]).T,
         )
         axes.plot(levels, mean, color=colour, lw=1.5)
-        axes.fill_between(levels, low, high, color=colour, alpha=0.15, lw=0)
+        axes.fill_between(levels, low, high, color=colour, alpha=_haze(drawn), lw=0)
     axes.set(xlim=(0, 1), ylim=(-0.02, 1.02))
     axes.set(xlabel="scaled test return", ylabel="share of trainings above it")
     return _with_legend(figure, drawn)
