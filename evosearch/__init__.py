@@ -7,16 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evosearch.api.functions import load_policy, load_study, search, train
+    from evosearch.api.functions import evaluate, load_policy, load_study, search, train
     from evosearch.api.objects import Run, Study
     from evosearch.dynamics.task import Task
     from evosearch.errors import UserError
+    from evosearch.runs.evaluation import Evaluation
     from evosearch.strategies.base import Strategy
     from evosearch.training.contract import StrategyContract
     from evosearch.training.maximize import maximize
     from evosearch.tuning.noise_aware import NoiseAwareSampler
 
 __all__ = [
+    "Evaluation",
     "NoiseAwareSampler",
     "Run",
     "Strategy",
@@ -24,6 +26,7 @@ __all__ = [
     "Study",
     "Task",
     "UserError",
+    "evaluate",
     "load_policy",
     "load_study",
     "maximize",
@@ -32,6 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Evaluation": "runs.evaluation",
     "NoiseAwareSampler": "tuning.noise_aware",
     "Run": "api.objects",
     "Strategy": "strategies.base",

@@ -10,8 +10,8 @@ from evosearch.config.overrides import lines_of, parse
 from evosearch.errors import UserError
 from evosearch.policies.imports import import_path_restored
 from evosearch.policies.saved import SavedPolicy
-from evosearch.results.training import Progress
-from evosearch.runs import plain, refs
+from evosearch.results.training import Progress, Result
+from evosearch.runs import evaluation, plain, refs
 from evosearch.runs.reproduction import Original
 from evosearch.runs.studies import study_of
 from evosearch.runs.warm_start import pin_start
@@ -85,6 +85,33 @@ def search(
     return Study.read(record, recipe.settings().policy)
 
 
+@import_path_restored()
+def evaluate(
+    ref: Folder | Run | Study,
+    *overrides: str,
+    episodes: int | None = None,
+    video: Folder | None = None,
+    trust_source: bool = False,
+    config_dir: Folder | None = None,
+    **settings: Any,
+) -> evaluation.Evaluation:
+    """What `evosearch evaluate` does, for a REF, a `Run` or a study's winner.
+
+    Overrides and settings are given as to `train`, for `env`, `seed`, `test` and `workers`.
+    """
+    run = ref.winner if isinstance(ref, Study) else ref
+    if isinstance(run, Run) and not trust_source:
+        source: Original | Result = run.result
+    else:
+        source = _original(run.ref if isinstance(run, Run) else run)
+    recipe = recipe_of(overrides, settings, config_dir)
+    film = Path(video).expanduser() if video else None
+    return evaluation.evaluate(
+        source, recipe.overrides, recipe.values, recipe.folders,
+        episodes=episodes, video=film, trust_source=trust_source,
+    )  # fmt: skip
+
+
 def load_study(name: str) -> Study:
     """A study in the working directory's store, by its name or by the id of any of its runs.
 
@@ -108,10 +135,14 @@ def load_policy(ref: Folder | Run | Study, *secrets: str, trust_source: bool = F
 
     if isinstance(ref, Run | Study):
         return to_module((ref if isinstance(ref, Run) else ref.winner).result.policy)
-    if not isinstance(ref, Folder):
-        raise UserError(f"{ref!r} is not a REF. A run has one only if it trained with store=True.")
-    if Path(ref).suffix == ".safetensors":
+    if isinstance(ref, Folder) and Path(ref).suffix == ".safetensors":
         return to_module(SavedPolicy.read(Path(ref).expanduser()))
-    original = Original(refs.resolve(ref))
+    original = _original(ref)
     with original.code(trust_source):
         return to_module(original.policy_with(checked(secrets)))
+
+
+def _original(ref: object) -> Original:
+    if not isinstance(ref, Folder):
+        raise UserError(f"{ref!r} is not a REF. A run has one only if it trained with store=True.")
+    return Original(refs.resolve(ref))

@@ -97,6 +97,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
             _add_overrides(parser, "other conditions, such as +env.kwargs.gravity=-5")
             add("--episodes", type=int, metavar="N", help="the run's test.episodes by default")
             add("--video", type=Path, metavar="FILE", help="film the first one, as .mp4 or .gif")
+            add("--json", action="store_true", help="print the scores as one JSON object")
         case "compare":
             add(
                 "runs",

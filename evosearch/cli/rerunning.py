@@ -1,18 +1,20 @@
 """The commands that run a stored config or policy again."""
 
 import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
-import numpy as np
-
-from evosearch.core.arrays import Doubles
-from evosearch.core.seeds import EpisodeSet
-from evosearch.errors import UserError
+from evosearch.core.intervals import Interval
 from evosearch.provenance.versions import env_changes
 from evosearch.reporting import text
 from evosearch.reporting.progress import run_progress
 from evosearch.reporting.summary import print_run
-from evosearch.runs import refs
+from evosearch.reporting.tables import write_json
+from evosearch.reporting.verdict import is_bounded, span
+from evosearch.runs import evaluation, refs
 from evosearch.runs.reproduction import Original, Reproduction
 
 SAME_WEIGHTS = 0
@@ -80,39 +82,59 @@ def evaluate(
     overrides: list[str],
     episodes: int | None,
     video: Path | None,
+    json: bool,
     trust_source: bool,
     config_dir: list[str],
 ) -> None:
-    if episodes is not None and episodes < 1:
-        raise UserError(f"--episodes should be at least 1, not {episodes}.")
     original = Original(refs.resolve(ref))
-    settings = original.evaluation_settings(overrides, config_dir)
-    if episodes:
-        settings = settings.replace({"test.episodes": episodes})
-    video_path = video and video.absolute()  # Stored data brings its own working directory.
-    with original.code(trust_source):
-        if video_path:  # First, so that a bad name or an env that cannot render costs no episodes.
-            original.film(settings, video_path)
-        returns = original.evaluate(settings)
-        changes = original.env_changes(settings)
-    _summarise(settings.env_of(EpisodeSet.TEST).name, returns)
-    if (tested := original.result.saved_repeat.test_return) is not None:
-        text.say(f"When it was stored, this policy's test return was {text.score(tested)}.")
-    if changes:
-        text.say(f"The env is not the one that it was tested on: {'; '.join(changes)}.", "bold")
+    with _stdout_to_stderr() if json else nullcontext():
+        scores = evaluation.evaluate(
+            original, overrides, {}, config_dir,
+            episodes=episodes, video=video, trust_source=trust_source,
+        )  # fmt: skip
+    if json:
+        write_json({"run_id": original.record.run_id} | scores.to_dict(), sys.stdout)
+        return
+    _summarise(scores)
     if video:
         text.say(f"Video: {video}")
 
 
-def _summarise(env: str, returns: Doubles) -> None:
-    finite = returns[np.isfinite(returns)]
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """An env may print, also from C or in a worker, and that must not spoil the JSON."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def _summarise(scores: evaluation.Evaluation) -> None:
+    finite = scores.finite_returns
     if len(finite):
         played = text.plural(len(finite), "fresh episode")
-        lowest, mean, highest = text.scores([finite.min(), finite.mean(), finite.max()])
-        text.say(f"{env}: mean return {mean} over {played} in Gymnasium.", "bold")
+        lowest, mean, highest = text.scores([finite.min(), scores.mean, finite.max()])
+        interval = _interval(Interval(scores.mean, scores.low, scores.high))
+        text.say(f"{scores.env}: mean return {mean}{interval} over {played} in Gymnasium.", "bold")
         text.say(
             f"Episodes range from {lowest} to {highest}, "
             f"with standard deviation {text.score(finite.std())}."
         )
-    if lost := len(returns) - len(finite):
-        text.say(f"{lost} of {len(returns)} episodes were not finite, and are left out.", "bold")
+    for name, metric in scores.metrics.items():
+        text.say(f"Mean {name}: {text.score(metric.mean)}{_interval(metric)}.")
+    if lost := len(scores.returns) - len(finite):
+        text.say(
+            f"{lost} of {lost + len(finite)} episodes were not finite, and are left out.", "bold"
+        )
+    if (tested := scores.test_return) is not None:
+        text.say(f"When it was stored, this policy's test return was {text.score(tested)}.")
+    if changes := scores.env_changes:
+        text.say(f"The env is not the one that it was tested on: {'; '.join(changes)}.", "bold")
+
+
+def _interval(interval: Interval) -> str:
+    return f" (95% interval {span(interval)})" if is_bounded(interval) else ""

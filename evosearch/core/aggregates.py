@@ -33,8 +33,8 @@ class Scale:
 
     def __call__(self, scores: Sequence[float] | Doubles) -> Doubles:
         """Where all the scores were the same, each is as good as the best."""
-        above = np.asarray(scores, float) - self.low
-        return above / (self.high - self.low) if self.high > self.low else np.ones_like(above)
+        above: Doubles = np.asarray(scores, float) - self.low
+        return above / (self.high - self.low) if self.high > self.low else np.ones(above.shape)
 
 
 class Bootstrap:

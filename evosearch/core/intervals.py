@@ -1,4 +1,4 @@
-"""95% Student-t intervals. Samples are scores of independent trainings, never of episodes.
+"""95% intervals. Only `episode_interval` takes episodes: other samples are whole trainings.
 
 A score that is not finite is left out, and so is a pair that has one.
 """
@@ -6,7 +6,7 @@ A score that is not finite is left out, and so is a pair that has one.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import mean, stdev
+from statistics import NormalDist, mean, stdev
 
 from evosearch.core.arrays import Doubles
 
@@ -69,6 +69,17 @@ def mean_interval(scores: Sequence[float], noise: float | None = None) -> Interv
     pooled = (_NOISE_WEIGHT * noise**2 + freedom * stdev(scores) ** 2) / (_NOISE_WEIGHT + freedom)
     moderated = _around(own.mean, math.sqrt(pooled / count), _NOISE_WEIGHT + freedom, count)
     return replace(own, low=min(own.low, moderated.low))
+
+
+def episode_interval(values: Iterable[float]) -> Interval:
+    """Of one policy's mean. Successes and failures get Wilson's, which never claims certainty."""
+    finite = _finite(values)
+    if len(finite) < 2 or not set(finite) <= {0, 1}:
+        return mean_interval(finite)
+    rate, prior = mean(finite), NormalDist().inv_cdf(0.975) ** 2 / len(finite)
+    centre, margin = rate + prior / 2, math.sqrt(prior * rate * (1 - rate) + prior**2 / 4)
+    low, high = ((centre + sign * margin) / (1 + prior) for sign in (-1, 1))
+    return Interval(rate, min(max(low, 0), rate), max(min(high, 1), rate), len(finite))
 
 
 def margins(samples: Doubles) -> Doubles:

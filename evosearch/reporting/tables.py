@@ -52,8 +52,8 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def write_json(rows: Sequence[Row], file: TextIO) -> None:
-    print(json.dumps(_finite(rows), indent=2, allow_nan=False), file=file)
+def write_json(content: Row | Sequence[Row], file: TextIO) -> None:
+    print(json.dumps(_finite(content), indent=2, allow_nan=False), file=file)
 
 
 def write_csv(columns: Sequence[str], rows: Iterable[Row], file: TextIO) -> None:

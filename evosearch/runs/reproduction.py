@@ -1,37 +1,32 @@
-"""Using a finished run again: training it anew from its stored config, or playing its policy."""
+"""Using a finished run again: training it anew from its stored config, or loading its policy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from evosearch.config import overrides as hydra_overrides
 from evosearch.config.compose import Recipe, compose
-from evosearch.core.arrays import Doubles
 from evosearch.core.intervals import Interval, finite_mean, mean_interval
-from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import versions
-from evosearch.reporting import video
 from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Progress, Result
 from evosearch.runs.plain import plain_run
 from evosearch.runs.stored_env import stored_env
 from evosearch.settings import secrets
-from evosearch.settings.keys import dotted, flatten, leaves, without
+from evosearch.settings.keys import dotted, leaves
 from evosearch.settings.run import Settings
 from evosearch.tracking import artifacts
-from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
 
 OnProgress = Callable[[Progress], None] | None
-
-_EVALUATION_KEYS = ("env", "seed", "test", "workers")
 
 
 @dataclass(frozen=True)
@@ -88,7 +83,7 @@ class Original:
     def settings(self, overrides: Sequence[str] = (), folders: Sequence[str] = ()) -> Settings:
         """The stored config, never today's defaults. A pruned trial keeps its finished repeats."""
         stored = self.result.settings.replace({"repeats": len(self.result.repeats)})
-        return _overridden(stored, overrides, folders)
+        return overridden(stored, overrides, folders)
 
     def reproduce(self, settings: Settings, on_progress: OnProgress = None) -> Reproduction:
         """Trains again, on the back end of the original, and stores nothing."""
@@ -112,47 +107,11 @@ class Original:
             on_progress=on_progress,
         )
 
-    def evaluation_settings(self, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
-        """Only the test env is played, so the other sets' secrets are not needed."""
-        for key in _keys(overrides):
-            if key.partition(".")[0] not in _EVALUATION_KEYS and not self._holds_secret(key):
-                raise UserError(
-                    f"{key} has no effect on a trained policy. evaluate takes env, env.*, seed, "
-                    "test.* and workers; reproduce trains again with other settings."
-                )
-        stored = self.result.settings.without_options_of(EpisodeSet.TRAIN, EpisodeSet.VALIDATION)
-        # What is typed now must take effect, and a stored test.kwargs would hide it.
-        typed = flatten({o.key_or_group: o.value() for o in hydra_overrides.parse(overrides)})
-        kwargs = without(stored.test.kwargs, typed, prefix="env.kwargs.")
-        return _overridden(stored.replace({"test.kwargs": kwargs}), overrides, folders)
-
-    def env_changes(self, settings: Settings) -> list[str]:
-        """How the env of these `evaluation_settings` has changed, unless they ask for another."""
-        stored = self.result.settings
-        if settings.env != stored.env or not settings.test.has_options_of(stored.test):
-            return []
-        has_more_than_the_env = stored.set_keys or stored.de.target or stored.nes.target
-        changes = versions.task_changes if has_more_than_the_env else versions.env_changes
-        return changes(self.folder, settings)
-
-    def evaluate(self, settings: Settings) -> Doubles:
-        """Returns in Gymnasium, on episodes that played no part in training or in the test."""
-        episodes, seed = settings.test.episodes, _evaluation_seed(settings)
-        return experiment.evaluate(settings, self._policy(settings), episodes, seed)
-
-    def film(self, settings: Settings, path: Path) -> None:
-        """The first episode of `evaluate`."""
-        video.check_path(path)
-        (seed,) = episode_seeds(_evaluation_seed(settings), EpisodeSet.TEST, 1)
-        frames = video.frames(settings.env_of(EpisodeSet.TEST), self._policy(settings), int(seed))
-        with disk_errors(path):
-            video.write_video(frames, path)
-
     def is_varied(self, overrides: Sequence[str], settings: Settings) -> bool:
         """False if the overrides that gave `settings` only set `workers` or supply secrets."""
-        if not all(key == "workers" or self._holds_secret(key) for key in _keys(overrides)):
-            return True
         stored = self.result.settings
+        if not all(key == "workers" or holds_secret(stored, key) for key in _keys(overrides)):
+            return True
         same = settings.replace({"workers": stored.workers, "repeats": stored.repeats})
         return not secrets.could_be(stored.revealed(), same.revealed())
 
@@ -161,34 +120,33 @@ class Original:
         if not overrides:
             return self.result.policy
         for key in _keys(overrides):
-            if not (key.startswith("policy.") and self._holds_secret(key)):
+            if not (key.startswith("policy.") and holds_secret(self.result.settings, key)):
                 raise UserError(f"{key} is no secret of this policy, so it cannot be given.")
         stored = compose().model_copy(update={"policy": self.result.policy.settings})
-        return self._policy(Recipe(tuple(overrides), stored=stored).settings())
-
-    def _holds_secret(self, key: str) -> bool:
-        stored = leaves(self.result.settings.revealed())
-        paths = (dotted(path) for path, value in stored if secrets.is_secret(path, value))
-        return any(f"{path}.".startswith(f"{key}.") for path in paths)
-
-    def _policy(self, settings: Settings) -> SavedPolicy:
-        """The saved policy, with the secrets that its network is built from."""
-        return replace(self.result.policy, settings=settings.policy)
+        network = Recipe(tuple(overrides), stored=stored).settings().policy
+        return replace(self.result.policy, settings=network)
 
 
-def _overridden(stored: Settings, overrides: Sequence[str], folders: Sequence[str]) -> Settings:
-    if not overrides:
+def holds_secret(settings: Settings, key: str) -> bool:
+    stored = leaves(settings.revealed())
+    paths = (dotted(path) for path, value in stored if secrets.is_secret(path, value))
+    return any(f"{path}.".startswith(f"{key}.") for path in paths)
+
+
+def overridden(
+    stored: Settings,
+    overrides: Sequence[str],
+    folders: Sequence[str],
+    values: Mapping[str, Any] = {},
+) -> Settings:
+    if not (overrides or values):
         stored.require_secrets()
         return stored
     for key in _keys(overrides):
         if key.partition(".")[0] in ("experiment", "search"):
             raise UserError(f"{key} cannot change a stored run. Override single keys instead.")
-    return Recipe(tuple(overrides), folders=tuple(folders), stored=stored).settings()
+    return Recipe(tuple(overrides), values, tuple(folders), stored=stored).settings()
 
 
 def _keys(overrides: Sequence[str]) -> list[str]:
     return [override.key_or_group for override in hydra_overrides.parse(overrides)]
-
-
-def _evaluation_seed(settings: Settings) -> int:
-    return derive(settings.seed, "evaluate")

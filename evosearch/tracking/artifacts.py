@@ -82,7 +82,7 @@ def read_repeats(folder: Path) -> list[Repeat]:
     ]
 
 
-def _repeat(stored: dict[str, Any]) -> Repeat:
+def _repeat(stored: Any) -> Repeat:
     return Repeat(**stored | {"curve": tuple(Point(**point) for point in stored["curve"])})
 
 

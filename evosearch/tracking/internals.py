@@ -185,7 +185,7 @@ def delete_files(artifact_uri: str, tracking_uri: str) -> None:
     """All that a server keeps at the location of a run or of a model."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-    get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts()
+    get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts()  # type: ignore[no-untyped-call]
 
 
 def _tables(connection: Connection) -> set[str]:
