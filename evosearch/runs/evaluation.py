@@ -19,7 +19,8 @@ from evosearch.provenance import versions
 from evosearch.reporting.video import check_path, frames, write_video
 from evosearch.results.training import Result
 from evosearch.runs.reproduction import Original, holds_secret, overridden
-from evosearch.settings.keys import flatten, without
+from evosearch.settings.base import Section
+from evosearch.settings.keys import flatten, simplified, without
 from evosearch.settings.run import Settings
 from evosearch.tracking.errors import disk_errors
 from evosearch.training import experiment
@@ -124,7 +125,19 @@ def _settings(
     stored = trained.without_options_of(EpisodeSet.TRAIN, EpisodeSet.VALIDATION)
     # What is typed now must take effect, and a stored test.kwargs would hide it.
     kwargs = without(stored.test.kwargs, flatten(typed), prefix="env.kwargs.")
-    return overridden(stored.replace({"test.kwargs": kwargs}), overrides, folders, values)
+    stored = stored.replace({"test.kwargs": kwargs})
+    settings: Settings = _with_objects(overridden(stored, overrides, folders, values), stored)
+    return settings
+
+
+def _with_objects(new: Any, old: Any) -> Any:
+    """Hydra passes on only the names of the functions and objects that a run in memory holds."""
+    if isinstance(new, Section):
+        kept = {name: _with_objects(value, getattr(old, name, None)) for name, value in new}
+        return new.model_copy(update=kept)
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: _with_objects(value, old.get(key)) for key, value in new.items()}
+    return old if type(new) in (str, list) and new == simplified(old) else new
 
 
 def _env_changes(original: Original, settings: Settings) -> list[str]:
