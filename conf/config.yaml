@@ -19,10 +19,13 @@ env:
   name: null
   id: null
   factory: null
+  compiled: null
   kwargs: {}
   wrappers: []
   max_episode_steps: null
   threshold: null
+  metrics: []
+  action_masks: true
 budget:
   steps: 1_000_000
   generations: null

@@ -6,7 +6,7 @@ from itertools import islice, zip_longest
 
 from evosearch.envs import leaks
 from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
-from evosearch.envs.probe import Probe, Trace, trace
+from evosearch.envs.probe import Probe, Trace
 from evosearch.envs.step_cap import StepCap, choose_cap
 
 _OPENING = 30
@@ -25,6 +25,8 @@ class Behaviour:
     """State may yet be found to outlive `reset`, under better policies or after more episodes."""
     cap: StepCap | None = None
     """For an env that has no time limit."""
+    masked: bool = False
+    """It gives action masks, and the settings say to obey them."""
 
 
 def examine(probe: Probe) -> Behaviour:
@@ -59,7 +61,7 @@ def examine(probe: Probe) -> Behaviour:
     elif single_use:  # A new env for each episode would hide a wrapper's running statistics.
         leaks.refuse_drifting_wrappers(probe, _OPENING)
     needs_watching = reproducible and not (is_stock or single_use)
-    return Behaviour(reproducible, one_at_a_time, single_use, needs_watching, cap)
+    return Behaviour(reproducible, one_at_a_time, single_use, needs_watching, cap, probe.saw_mask)
 
 
 def keeps_box2d_world(env: Env) -> bool:
@@ -75,6 +77,6 @@ def keeps_box2d_world(env: Env) -> bool:
 def _play_beside_a_twin(probe: Probe, steps: int) -> tuple[Trace | None, Trace]:
     """Seed 0 while a second env plays seed 1, and then how seed 0 opens in that second env."""
     with closing(make_env(probe.settings)) as twin:
-        pairs = islice(zip_longest(trace(probe.env, 0), trace(twin, 1)), steps + 1)
+        pairs = islice(zip_longest(probe.trace(0), probe.trace(1, twin=twin)), steps + 1)
         in_company = [seen for seen, _ in pairs if seen is not None]
-        return in_company, list(islice(trace(twin, 0), _OPENING + 1))
+        return in_company, list(islice(probe.trace(0, twin=twin), _OPENING + 1))

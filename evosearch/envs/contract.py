@@ -49,6 +49,8 @@ class Contract:
     """Observations come out flat, with the values that `gymnasium.spaces.flatten` gives."""
 
     def __init__(self, space: Space) -> None:
+        self.info: Any = None
+        """That of the last reset or step that it read."""
         self._read = _reader(space, "observation", nested=False)
         self._box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
 
@@ -58,7 +60,7 @@ class Contract:
             raise UserError(
                 f"The env's reset must return (observation, info), not {_show(start)}. {OLD_GYM}"
             )
-        observation = start[0]
+        observation, self.info = start
         if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._box:
             return observation.ravel()
         return self.observation(observation, 0)
@@ -71,7 +73,7 @@ class Contract:
                 f"At step {step}, the env returned {_show(returned)}, not (observation, reward, "
                 f"terminated, truncated, info).{f' {OLD_GYM}' if count == 4 else ''}"
             )
-        observation, reward, terminated, truncated, _ = returned
+        observation, reward, terminated, truncated, self.info = returned
         try:
             number = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         except (TypeError, ValueError, RuntimeError):  # Torch raises the last.

@@ -78,7 +78,9 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
     from evosearch.dynamics.registry import builtin_task
 
     spec = making.registration(env)
-    if spec is None or env.wrappers or not str(spec.entry_point).startswith("gymnasium.envs."):
+    if spec is None or not str(spec.entry_point).startswith("gymnasium.envs."):
+        return None
+    if env.wrappers or env.metrics:  # The built-in tasks have no `info`.
         return None
     making.require_engine(spec)  # The final test is played in Gymnasium.
     try:
@@ -95,9 +97,12 @@ def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
     with naming_old_gym(), closing(Probe(settings)) as probe:
         spaces, limit = probe.spaces(), making.time_limit(probe.env)
         if probe.task:  # It can keep no state, but it can draw from a generator of its own.
-            behaviour = Behaviour(reproducible=probe.play(0, _STEPS) == probe.play(0, _STEPS))
+            reproducible = probe.play(0, _STEPS) == probe.play(0, _STEPS)
+            behaviour = Behaviour(reproducible, masked=probe.saw_mask)
         else:
             behaviour = examine(probe)
+        if settings.metrics and limit:  # Only a whole episode shows whether it has them.
+            probe.play(0, limit)
     if cap := behaviour.cap:
         limit = cap.steps
     if cap and cap.endless:

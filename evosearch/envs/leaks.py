@@ -12,6 +12,7 @@ import gymnasium
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from evosearch.envs.making import Env, layers
+from evosearch.envs.masks import METHOD
 from evosearch.envs.probe import Probe, Trace
 from evosearch.envs.state import Variable, changed, pinned_generators, read_values
 from evosearch.errors import UserError
@@ -74,7 +75,7 @@ def refuse_drifting_wrappers(probe: Probe, steps: int) -> None:
     *wrappers, inner = layers(probe.env)
     if not wrappers or not isinstance(innermost := wrappers[-1], gymnasium.Wrapper):
         return
-    innermost.env = _Recording(inner)
+    innermost.env = _Recording(inner, probe.saw_mask)
     try:
         _, second, third = (_play_pinned(probe, 0, steps) for _ in range(3))
         drifted = {variable for variable in _drift(probe, steps)[0] if variable.home != "env"}
@@ -85,10 +86,13 @@ def refuse_drifting_wrappers(probe: Probe, steps: int) -> None:
 
 
 class _Recording(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, is_masked: bool) -> None:
         super().__init__(env)
+        self._own_mask = getattr(env, METHOD, None) if is_masked else None
         self._played: list[Any] = []
         self._position = 0
+        if callable(self._own_mask):  # The env's own would give the mask of the recording's end.
+            setattr(self, METHOD, lambda: self._played[self._position - 1][2])
 
     def reset(self, **arguments: Any) -> Any:
         self._position = 0
@@ -100,8 +104,9 @@ class _Recording(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _next(self, play: Callable[[], Any]) -> Any:
         if self._position == len(self._played):
             *values, info = play()
-            self._played.append((copy.deepcopy(values), info))
-        values, info = self._played[self._position]
+            mask = self._own_mask() if callable(self._own_mask) else None
+            self._played.append((copy.deepcopy(values), info, copy.copy(mask)))
+        values, info, _ = self._played[self._position]
         self._position += 1
         return *copy.deepcopy(values), dict(info)
 

@@ -145,6 +145,18 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
         raise UserError(f"{env.kwargs_key}: {env.name} refused {given}: {reason}") from error
 
 
+def create_port(env: EnvSettings) -> Task | None:
+    """What `env.compiled` gives, for the kwargs that the env itself gets."""
+    if env.compiled is None:
+        return None
+    spec, creator = registration(env), resolve(env.compiled, "env.compiled")
+    kwargs = copy.deepcopy((spec.kwargs if spec else {}) | env.kwargs)
+    check_arguments(creator, (), kwargs, "env.compiled is given the env's kwargs")
+    if not isinstance(task := creator(**kwargs), Task):
+        raise UserError(f"env.compiled must return a Task, not {type(task).__name__}.")
+    return task
+
+
 def _entry_point(spec: EnvSpec) -> Callable[..., Any]:
     require_engine(spec)
     if callable(spec.entry_point):

@@ -14,12 +14,14 @@ from evosearch.dynamics.task import Task
 from evosearch.envs import making
 from evosearch.envs.contract import OLD_GYM, Contract
 from evosearch.envs.making import Env
+from evosearch.envs.masks import Masks
+from evosearch.envs.metrics import read_metric
 from evosearch.errors import UserError
 from evosearch.policies.spaces import Space, check_spaces
 from evosearch.settings.env import EnvSettings
 
 Trace = list[int]
-"""A checksum of the first observation, and then of each step's observation and reward."""
+"""A checksum of the first observation, and then of each step's mask, observation and reward."""
 
 _SAMPLED_ACTIONS = 1000
 
@@ -32,6 +34,7 @@ class Probe:
         made = making.create(settings)
         self.task = made if isinstance(made, Task) and not settings.wrappers else None
         self._open = [making.complete(made, settings)]
+        self.saw_mask = False
 
     @property
     def env(self) -> Env:
@@ -48,7 +51,29 @@ class Probe:
         return self.env.observation_space, self.env.action_space
 
     def play(self, seed: int, steps: int) -> Trace:
-        return list(islice(trace(self.env, seed), steps + 1))
+        return list(islice(self.trace(seed), steps + 1))
+
+    def trace(
+        self, seed: int, actions: Iterable[Any] | None = None, twin: Env | None = None
+    ) -> Iterator[int]:
+        """One episode, step by step. The seed decides the random actions too."""
+        env = twin or self.env
+        contract, limit = Contract(env.observation_space), making.time_limit(env)
+        masks = Masks(env, self.settings.action_masks)
+        actions = actions or random_actions(env.action_space, seed)
+        env = making.without_bookkeeping(env)
+        yield zlib.crc32(contract.reset(env, seed).tobytes())
+        for step, action in enumerate(islice(actions, limit), start=1):
+            mask = masks.read(contract.info, step - 1)
+            self.saw_mask |= mask is not None
+            observation, reward, ended = contract.step(env.step(masks.nearest(action, mask)), step)
+            if ended or step == limit:
+                for name in self.settings.metrics:
+                    read_metric(contract.info, name)
+            seen = observation.tobytes() + np.float64(reward).tobytes()
+            yield zlib.crc32(seen if mask is None else seen + mask.tobytes())
+            if ended:
+                return
 
     def renew(self) -> None:
         self.close()
@@ -63,19 +88,6 @@ class Probe:
     def close(self) -> None:
         while self._open:
             self._open.pop().close()
-
-
-def trace(env: Env, seed: int, actions: Iterable[Any] | None = None) -> Iterator[int]:
-    """One episode, step by step. The seed decides the random actions too."""
-    contract, limit = Contract(env.observation_space), making.time_limit(env)
-    actions = actions or random_actions(env.action_space, seed)
-    env = making.without_bookkeeping(env)
-    yield zlib.crc32(contract.reset(env, seed).tobytes())
-    for step, action in enumerate(islice(actions, limit), start=1):
-        observation, reward, ended = contract.step(env.step(action), step)
-        yield zlib.crc32(observation.tobytes() + np.float64(reward).tobytes())
-        if ended:
-            return
 
 
 def random_actions(space: Space, seed: int) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice, repeat
 
-from evosearch.envs.probe import Probe, random_actions, trace
+from evosearch.envs.probe import Probe, random_actions
 from evosearch.errors import UserError
 
 LONGEST = 50_000
@@ -51,7 +51,7 @@ def _length(probe: Probe, seed: int, most: int, *, steady: bool = False) -> int 
     actions = repeat(next(random_actions(probe.env.action_space, seed))) if steady else None
     length = 0
     try:
-        for length, _ in enumerate(islice(trace(probe.env, seed, actions), most + 2)):  # noqa: B007
+        for length, _ in enumerate(islice(probe.trace(seed, actions), most + 2)):  # noqa: B007
             pass
     except Exception as error:
         if length < CAPS[0] or isinstance(error, UserError):

@@ -35,6 +35,8 @@ class SavedPolicy:
     """A module's buffers, and its weights that do not evolve."""
     seed: int = 0
     """What a module was built from."""
+    masked: bool = False
+    """Whether it played under action masks, and so may never have learnt what is illegal."""
 
     @property
     def sha256(self) -> str:
@@ -51,6 +53,7 @@ class SavedPolicy:
             "observation_space": to_json(self.observation_space),
             "action_space": to_json(self.action_space),
             "seed": self.seed,
+            "masked": self.masked,
         }
         metadata = {"evosearch": json.dumps(plain(description))}
         Path(path).write_bytes(save(self._tensors(), metadata))
@@ -72,6 +75,7 @@ class SavedPolicy:
                 Normaliser(tensors.pop("normaliser.mean"), tensors.pop("normaliser.scale")),
                 {name.removeprefix(_FROZEN): tensor for name, tensor in tensors.items()},
                 description["seed"],
+                description.get("masked", False),
             )
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise UserError(

@@ -1,16 +1,18 @@
 """A trained policy as a torch module, from raw observations to legal actions."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import flatten
+from gymnasium.spaces import flatdim, flatten
 from torch import Tensor, nn
 
 from evosearch.errors import UserError
 from evosearch.policies.actions import Decoder
 from evosearch.policies.imports import import_path_restored
 from evosearch.policies.layers import perceptron
+from evosearch.policies.masks import MASKABLE, NO_MASK, flat_mask, require_legal
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.module import ModuleNetwork
 from evosearch.policies.network import build_network
@@ -31,6 +33,7 @@ class Policy(nn.Module):
         self.observation_space = saved.observation_space
         self.action_space = saved.action_space
         self.recurrent = scorer.recurrent
+        self.masked = saved.masked
         self.register_buffer("mean", torch.tensor(saved.normaliser.mean))
         self.register_buffer("scale", torch.tensor(saved.normaliser.scale))
         self._decoder = Decoder(saved.action_space)
@@ -41,8 +44,11 @@ class Policy(nn.Module):
         self.scorer.reset()
         self._memory: Tensor | None = None
 
-    def act(self, observation: Any) -> Any:
-        """The action for one observation as the env gave it, ready for `env.step`."""
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The action for one observation and mask as the env gave them, ready for `env.step`."""
+        if mask is None and self.masked:
+            warnings.warn(NO_MASK, stacklevel=2)
+        masks = None if mask is None else flat_mask(self.action_space, mask)[None]
         flat = np.asarray(flatten(self.observation_space, observation), np.float32)
         if flat.size != len(self.mean):
             raise UserError(
@@ -51,16 +57,20 @@ class Policy(nn.Module):
             )
         with torch.no_grad():
             scores, self._memory = self._score(torch.from_numpy(flat)[None], self._memory)
-        return self._decoder.for_envs(scores.detach().numpy())[0]
+        return self._decoder.for_envs(scores.detach().numpy(), masks)[0]
 
-    def forward(self, observations: Tensor, memory: Tensor | None = None) -> Any:
+    def forward(self, observations: Tensor, memory: Tensor | None = None, mask: Any = None) -> Any:
         """Actions for a batch of raw observations, or `(actions, memory)` when given `memory`.
 
         Observations that are not arrays go through `gymnasium.spaces.flatten` first. A recurrent
-        policy starts from `initial_memory(batch)`.
+        policy starts from `initial_memory(batch)`. `mask` has a flat row for each observation.
         """
+        if mask is not None:
+            mask = self._checked(torch.as_tensor(mask).bool(), observations.shape[0])
+        elif self.masked:
+            warnings.warn(NO_MASK, stacklevel=1)
         scores, next_memory = self._score(observations, memory)
-        actions = self._decoder(scores.detach(), torch)
+        actions = self._decoder(scores.detach(), torch, mask)
         return actions if memory is None else (actions, next_memory)
 
     def initial_memory(self, batch: int) -> Tensor:
@@ -72,6 +82,18 @@ class Policy(nn.Module):
         shape = space.shape if isinstance(space, SHAPED) else self.mean.shape
         observations = torch.zeros(batch, *shape)
         return (observations, self.initial_memory(batch)) if self.recurrent else (observations,)
+
+    def example_mask(self, batch: int = 2) -> Tensor:
+        return torch.ones(batch, flatdim(self.action_space), dtype=torch.bool)
+
+    def _checked(self, mask: Tensor, batch: int) -> Tensor:
+        space = self.action_space
+        if not isinstance(space, MASKABLE) or mask.shape != (batch, flatdim(space)):
+            raise UserError(
+                f"A mask of shape {tuple(mask.shape)} does not fit {batch} actions of {space}. It "
+                "needs a row for each, with a flag for every value of a Discrete or MultiDiscrete."
+            )
+        return mask if torch.compiler.is_exporting() else require_legal(space, mask)
 
     def _score(self, observations: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
         batch = observations.shape[0]

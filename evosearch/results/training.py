@@ -62,6 +62,9 @@ class Repeat:
     step_cap: int | None = None
     flat: bool = False
     """Every member of every generation had the same score."""
+    validation_metrics: dict[str, float] = field(default_factory=dict)
+    """The mean of each of `env.metrics`, over the episodes in which it was finite."""
+    test_metrics: dict[str, float] = field(default_factory=dict)
 
     def series(self, measure: Measure) -> Series:
         """Of the generations that have this measure."""
@@ -98,6 +101,18 @@ class Result:
     def test_return(self) -> float | None:
         return finite_mean(self.test_returns) if self.test_returns else None
 
+    def test_values(self, metric: str) -> list[float]:
+        """As `test_returns`, for one of `env.metrics`."""
+        return [repeat.test_metrics[metric] for repeat in self.repeats if repeat.test_metrics]
+
+    @property
+    def validation_metrics(self) -> dict[str, float]:
+        return _means([repeat.validation_metrics for repeat in self.repeats])
+
+    @property
+    def test_metrics(self) -> dict[str, float]:
+        return _means([repeat.test_metrics for repeat in self.repeats if repeat.test_metrics])
+
     @property
     def not_finite(self) -> Counter[str]:
         return sum((Counter(repeat.not_finite) for repeat in self.repeats), Counter())
@@ -117,6 +132,11 @@ class Result:
     @property
     def seconds(self) -> float:
         return sum(repeat.seconds for repeat in self.repeats)
+
+
+def _means(metrics: list[dict[str, float]]) -> dict[str, float]:
+    names = metrics[0] if metrics else ()
+    return {name: finite_mean(each[name] for each in metrics) for name in names}
 
 
 def mean_series(series: Iterable[Series], most_points: int) -> Series:

@@ -1,10 +1,11 @@
 """The one interface between a training and a back end."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeVar
 
 from evosearch.core.arrays import Doubles, Floats, Integers
+from evosearch.core.intervals import finite_mean
 from evosearch.core.seeds import EpisodeSet, episode_set
 from evosearch.policies.normaliser import Moments, Normaliser
 
@@ -22,11 +23,20 @@ class Request:
     """Whether to collect the moments of the observations that the policies acted on."""
     tentative: bool = False
     """The episodes go past the step cap, so one in which the env fails counts as never ending."""
+    metrics: tuple[str, ...] = ()
+    """Which keys to read from each episode's last `info`."""
 
     @classmethod
-    def solo(cls, weights: Floats, seeds: Integers, normaliser: Normaliser, max_steps: int) -> Self:
+    def solo(
+        cls,
+        weights: Floats,
+        seeds: Integers,
+        normaliser: Normaliser,
+        max_steps: int,
+        metrics: Sequence[str] = (),
+    ) -> Self:
         """One policy plays every episode."""
-        return cls(weights[None], seeds * 0, seeds, normaliser, max_steps)
+        return cls(weights[None], seeds * 0, seeds, normaliser, max_steps, metrics=tuple(metrics))
 
     @property
     def episode_set(self) -> EpisodeSet:
@@ -39,6 +49,11 @@ class Outcome:
     returns: Doubles  # (episodes,)
     lengths: Integers  # (episodes,)
     moments: Moments | None
+    metrics: dict[str, Doubles] = field(default_factory=dict)  # (episodes,) each
+
+    @property
+    def metric_means(self) -> dict[str, float]:
+        return {name: finite_mean(values) for name, values in self.metrics.items()}
 
 
 T = TypeVar("T")

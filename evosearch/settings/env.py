@@ -1,11 +1,16 @@
 """The env, and what each set of episodes adds to it."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from evosearch.settings.base import Count, Section
+
+_METRIC_NAME = re.compile(r"\w+([-./ ]\w+)*", re.ASCII)  # MLflow accepts these on any system.
+_LONGEST_METRIC_NAME = 100
+_TAKEN_NAME = re.compile(r"return|auc|pareto|saved_.*")  # by our own metrics and objectives
 
 
 class EnvOptions(Section):
@@ -42,8 +47,14 @@ class EnvSettings(EnvOptions):
     """A Gymnasium id, `module:Env-v0` included."""
     factory: str | Callable[..., Any] | None
     """`module:function`, or the function itself. Given `kwargs`, it returns an env or a Task."""
+    compiled: str | Callable[..., Any] | None = None
+    """Like `factory`, but it returns a Task that is a port of the env, and trains in its place."""
     max_episode_steps: Count | None
     threshold: float | None
+    metrics: list[str] = Field(default_factory=list)
+    """Keys of an episode's last `info`."""
+    action_masks: bool = False
+    """Whether to obey the env's masks, if it has any."""
 
     _parts: tuple[EnvOptions, ...] = ()
 
@@ -61,6 +72,20 @@ class EnvSettings(EnvOptions):
     def _check_source(self) -> Self:
         if bool(self.id) == bool(self.factory):
             raise ValueError("Set exactly one of env.id and env.factory.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> Self:
+        for name in self.metrics:
+            if not _METRIC_NAME.fullmatch(name) or len(name) > _LONGEST_METRIC_NAME:
+                raise ValueError(
+                    f"env.metrics: {name!r} cannot name a metric. Use up to {_LONGEST_METRIC_NAME} "
+                    "letters, digits and underscores, with single spaces or - . / between them."
+                )
+            if _TAKEN_NAME.fullmatch(name):
+                raise ValueError(f"env.metrics: evosearch uses the name {name!r}. Choose another.")
+            if self.metrics.count(name) > 1:
+                raise ValueError(f"env.metrics lists {name!r} twice.")
         return self
 
     @property

@@ -42,4 +42,10 @@ def finals(result: Result) -> dict[str, float]:
         CUT: result.cut.total() or None,
         FLAT: result.flat_repeats or None,
     }
+    own = {
+        "validation/": result.validation_metrics,
+        "test/": result.test_metrics,
+        "test/saved_": result.saved_repeat.test_metrics,
+    }
+    values |= {prefix + name: mean for prefix, means in own.items() for name, mean in means.items()}
     return {name: value for name, value in values.items() if value is not None}

@@ -55,7 +55,9 @@ class Episodes:
         units: Floats | None,
     ) -> None:
         self.budget = BudgetTracker(settings.budget)
-        self._seed, self._units = seed, units
+        self.latest_metrics: dict[str, float] = {}
+        """The means of `env.metrics` in the latest validation."""
+        self._seed, self._units, self._metrics = seed, units, settings.env.metrics
         self._max_steps = max_validation_steps or max_steps
         self._max_train_steps = min(max_steps, settings.train.max_episode_steps or max_steps)
         count = int(settings.validation.episodes)
@@ -149,6 +151,12 @@ class Episodes:
         return min(max(self._validation_cost, certain), self.budget.portion(_RESERVE_SHARE))
 
     @property
+    def _reserve_is_wasteful(self) -> bool:
+        """Whether a large reserve is kept only because nothing has been validated yet."""
+        is_large = self._max_steps > self.budget.portion(2 * _VALIDATION_SHARE)
+        return is_large and not self._validation_steps
+
+    @property
     def _validation_cost(self) -> float:
         return max(len(self._validation_seeds) * self._length, self._last_validation_steps)
 
@@ -165,11 +173,7 @@ class Episodes:
         return None
 
     def validation_is_due(self) -> bool:
-        if not self._validation_steps and self._max_steps > self.budget.portion(
-            2 * _VALIDATION_SHARE
-        ):
-            return True  # Until there is one, too much of the budget is kept back for it.
-        return (
+        return self._reserve_is_wasteful or (
             self._validation_steps <= _VALIDATION_SHARE * self.budget.steps
             and self.budget.spent >= self._validated_at + 1 / _MOST_VALIDATIONS
             and self._validation_cost <= self.budget.portion(_VALIDATION_SHARE)
@@ -178,13 +182,14 @@ class Episodes:
     def validate(self, weights: Floats, normaliser: Normaliser) -> Playing[float]:
         """The mean return on the same full-length episodes every time, or on as many of the first
         ones as the budget allows. NaN if it allows none."""
-        request = Request.solo(weights, self._validation_seeds, normaliser, self._max_steps)
+        seeds = self._validation_seeds
+        request = Request.solo(weights, seeds, normaliser, self._max_steps, self._metrics)
         budget, before = self.budget, self.budget.steps
         room = min(budget.room, budget.portion(_RESERVE_SHARE))
         outcome = yield from self._play(request, room, at_least_one=not self._validation_steps)
         self._last_validation_steps = budget.steps - before
         self._validation_steps += self._last_validation_steps
-        self._validated_at = budget.spent
+        self._validated_at, self.latest_metrics = budget.spent, outcome.metric_means
         return self._validation_return(outcome.returns) if len(outcome.returns) else math.nan
 
     def _validation_return(self, returns: Doubles) -> float:

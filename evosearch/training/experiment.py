@@ -30,6 +30,7 @@ from evosearch.rollout.backend import (
 )
 from evosearch.rollout.request import Driver, Outcome, Playing, Request
 from evosearch.settings.run import Settings
+from evosearch.strategies.checks import rehearse_own_strategies
 from evosearch.training.batching import RequestBatcher, finish_all
 from evosearch.training.episodes import intercept
 from evosearch.training.evolution import Candidate
@@ -49,7 +50,9 @@ Trained = tuple[Candidate, Repeat]
 
 def check(settings: Settings, start: SavedPolicy | None = None) -> str:
     """Refuses settings that cannot work, and names the back end that will train."""
-    return Experiment(settings, start).backend
+    experiment = Experiment(settings, start)
+    rehearse_own_strategies(experiment.settings, experiment.network.size)
+    return experiment.backend
 
 
 def sized(settings: Settings) -> Settings:
@@ -118,7 +121,7 @@ class Experiment:
     ) -> None:
         self._checkpoints, self._on_progress = checkpoints, on_progress
         self._envs = describe_sets(settings)
-        self._network = network = network_of(settings)
+        self.network = network = network_of(settings)
         require_budget(settings)
         self.settings = settings = with_sizes(settings, network.size)
         """With a number for each `auto` size."""
@@ -131,7 +134,7 @@ class Experiment:
 
     def open_driver(self, workers: int | None = None) -> Driver:
         workers = workers or worker_count(self.settings.workers)
-        return open_driver(self.settings, self.backend, self._network, workers)
+        return open_driver(self.settings, self.backend, self.network, workers)
 
     def training(self, index: int) -> Playing[Trained]:
         def report(point: Point, share: float) -> None:
@@ -142,7 +145,7 @@ class Experiment:
         referees = self._referees()
         limit, validation_limit = (referee.max_steps for referee in referees.values())
         training = Training(
-            settings, self._network, limit, seed, self._initial, report, validation_limit
+            settings, self.network, limit, seed, self._initial, report, validation_limit
         )
         replay = ReplayLog(self._checkpoints and self._checkpoints / f"repeat-{index}")
         started = time.perf_counter()
@@ -164,7 +167,7 @@ class Experiment:
         return {EpisodeSet.TRAIN: first, EpisodeSet.VALIDATION: second}
 
     def result(self, trained: Sequence[Trained], *, test: bool) -> Result:
-        settings, network = self.settings, self._network
+        settings, network = self.settings, self.network
         repeats = [repeat for _, repeat in trained]
         if test:
             episodes, env = settings.test.episodes, self._envs[EpisodeSet.TEST]
@@ -173,11 +176,12 @@ class Experiment:
             policies = [(best.weights, best.normaliser, repeat.seed) for best, repeat in trained]
             tests = _test(settings, network, policies, episodes, 1 if is_brief else None)
             repeats = [
-                referee.noted_in(replace(repeat, test_return=finite_mean(returns)))
-                for repeat, (returns, referee) in zip(repeats, tests, strict=True)
+                referee.noted_in(_with_test(repeat, outcome))
+                for repeat, (outcome, referee) in zip(repeats, tests, strict=True)
             ]
         best = max((chosen for chosen, _ in trained), key=lambda chosen: chosen.validation_return)
-        policy = network.save(best.weights, best.normaliser)
+        masked = any(env.behaviour.masked for env in self._envs.values())
+        policy = replace(network.save(best.weights, best.normaliser), masked=masked)
         require_unchanged(self._checkpoints)  # The test made new envs.
         reproducible = all(env.behaviour.reproducible for env in self._envs.values())
         return Result(settings, self.backend, tuple(repeats), policy, reproducible)
@@ -185,11 +189,16 @@ class Experiment:
 
 def evaluate(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Doubles:
     """The returns of test episodes in real Gymnasium."""
+    return evaluate_episodes(settings, policy, episodes, seed).returns
+
+
+def evaluate_episodes(settings: Settings, policy: SavedPolicy, episodes: int, seed: int) -> Outcome:
+    """As `evaluate`, with the episodes' lengths and metrics."""
     network = network_of(settings)
-    [(returns, referee)] = _test(settings, network, [(*network.load(policy), seed)], episodes)
+    [(outcome, referee)] = _test(settings, network, [(*network.load(policy), seed)], episodes)
     if referee.cap and (cut := referee.cut.total()):
         _log.warning("%d of %d episodes were cut at %d steps.", cut, episodes, referee.cap.steps)
-    return returns
+    return outcome
 
 
 def network_of(settings: Settings) -> Network:
@@ -198,13 +207,18 @@ def network_of(settings: Settings) -> Network:
     return build_network(settings.policy, env.observation_space, env.action_space, settings.seed)
 
 
+def _with_test(repeat: Repeat, outcome: Outcome) -> Repeat:
+    mean = finite_mean(outcome.returns)
+    return replace(repeat, test_return=mean, test_metrics=outcome.metric_means)
+
+
 def _test(
     settings: Settings,
     network: Network,
     policies: Sequence[tuple[Floats, Normaliser, int]],
     episodes: int,
     workers: int | None = None,
-) -> list[tuple[Doubles, Referee]]:
+) -> list[tuple[Outcome, Referee]]:
     """Each policy plays the test episodes of the seed that comes with it."""
     env = settings.env_of(EpisodeSet.TEST)
     referees = [Referee(describe(env)) for _ in policies]
@@ -213,7 +227,7 @@ def _test(
     with closing(RequestBatcher[int, Outcome](driver)) as batcher:
         for index, (weights, normaliser, seed) in enumerate(policies):
             seeds, referee = episode_seeds(seed, EpisodeSet.TEST, episodes), referees[index]
-            request = Request.solo(weights, seeds, normaliser, referee.max_steps)
+            request = Request.solo(weights, seeds, normaliser, referee.max_steps, env.metrics)
             batcher.add(index, referee.play(request))
         outcomes = finish_all([batcher], lambda: None)
-    return [(outcomes[index].returns, referee) for index, referee in enumerate(referees)]
+    return [(outcomes[index], referee) for index, referee in enumerate(referees)]

@@ -23,6 +23,7 @@ def ration(
         return outcome, int(outcome.lengths.sum())
 
     returns, lengths, moments = np.zeros(total), np.zeros(total, np.int64), None
+    metrics = {name: np.zeros(total) for name in request.metrics}
     waiting, used = np.arange(total), 0
     while len(waiting):
         left = int(room - used)
@@ -36,9 +37,12 @@ def ration(
         members, seeds = request.members[chosen], request.seeds[chosen]
         part = yield replace(request, members=members, seeds=seeds, max_steps=limit)
         returns[chosen], lengths[chosen] = part.returns, part.lengths
+        for name, values in metrics.items():
+            values[chosen] = part.metrics[name]
         moments = moments + part.moments if moments and part.moments else part.moments
         used, longest = used + int(part.lengths.sum()), max(longest, int(part.lengths.max()))
         if limit < request.max_steps and len(cut := chosen[part.lengths == limit]):
             waiting, longest = np.concatenate([cut, waiting]), _RAISE * limit
     whole = waiting[0] if len(waiting) else total
-    return Outcome(returns[:whole], lengths[:whole], moments), used
+    metrics = {name: values[:whole] for name, values in metrics.items()}
+    return Outcome(returns[:whole], lengths[:whole], moments, metrics), used

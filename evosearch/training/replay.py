@@ -24,6 +24,7 @@ _SECONDS_BETWEEN_WRITES = 2.0
 def _checksum(request: Request) -> int:
     # Outcomes from another type of CPU would give weights that reproduce on neither.
     checksum = zlib.crc32(f"{cpu_name()} {request.max_steps} {request.measure}".encode())
+    checksum = zlib.crc32(",".join(request.metrics).encode(), checksum)
     normaliser = request.normaliser
     for array in request.weights, request.members, request.seeds, normaliser.mean, normaliser.scale:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
@@ -31,16 +32,18 @@ def _checksum(request: Request) -> int:
 
 
 def _encode(outcome: Outcome) -> bytes:
-    parts = [outcome.returns, outcome.lengths]
+    parts = [outcome.returns, outcome.lengths, *outcome.metrics.values()]
     if moments := outcome.moments:
         parts += [np.array([moments.count]), moments.total, moments.squares]
     return np.concatenate(parts, dtype="<f8").tobytes()
 
 
-def _decode(payload: bytes, episodes: int) -> Outcome:
-    returns, lengths, rest = np.split(np.frombuffer(payload, "<f8"), [episodes, 2 * episodes])
+def _decode(payload: bytes, request: Request) -> Outcome:
+    edges = len(request.seeds) * np.arange(1, 3 + len(request.metrics))
+    returns, lengths, *columns, rest = np.split(np.frombuffer(payload, "<f8"), edges)
     moments = Moments(float(rest[0]), *np.split(rest[1:], 2)) if len(rest) else None
-    return Outcome(returns, lengths.astype(np.int64), moments)
+    metrics = dict(zip(request.metrics, columns, strict=True))
+    return Outcome(returns, lengths.astype(np.int64), moments, metrics)
 
 
 class ReplayLog:
@@ -69,7 +72,7 @@ class ReplayLog:
     def _answer(self, request: Request) -> Playing[Outcome]:
         checksum = _checksum(request)
         if (payload := self._replay(checksum)) is not None:
-            return _decode(payload, len(request.seeds))
+            return _decode(payload, request)
         started = time.monotonic()
         outcome = yield request
         payload, now = _encode(outcome), time.monotonic()

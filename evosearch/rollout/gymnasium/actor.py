@@ -1,14 +1,16 @@
 """Inference for episodes that advance together, each with weights of its own."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from evosearch.core.arrays import Floats, Integers
+from evosearch.policies.masks import Mask
 from evosearch.policies.normaliser import Normaliser
 
-Act = Callable[[Floats, list[int]], Any]
-"""(flat raw observations, which episodes are still live) -> an action for each"""
+
+class Act(Protocol):
+    def __call__(self, observations: Floats, live: list[int], masks: Mask | None = None, /) -> Any:
+        """An action for each episode that is still live, from its flat raw observation."""
 
 
 class Actor(Protocol):

@@ -82,4 +82,5 @@ def _join(parts: Sequence[Outcome]) -> Outcome:
         np.concatenate([part.returns for part in parts]),
         np.concatenate([part.lengths for part in parts]),
         reduce(operator.add, moments) if moments else None,
+        {name: np.concatenate([part.metrics[name] for part in parts]) for name in parts[0].metrics},
     )

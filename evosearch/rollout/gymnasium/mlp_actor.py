@@ -14,6 +14,7 @@ from numba import types
 from evosearch.core.arrays import Floats, Integers
 from evosearch.jit.cache import compile_cached
 from evosearch.policies.actions import Decoder, box_ranges
+from evosearch.policies.masks import LOWEST_SCORE, MASKABLE, Mask, NoLegalActionError, choice_groups
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Normaliser
 from evosearch.rollout.gymnasium.actor import Act
@@ -32,6 +33,7 @@ class MlpActor:
             self._ranges, self._decode = np.array(box_ranges(space)), np.ndarray.copy
         else:
             self._ranges, self._decode = np.empty((0, 0), np.float32), Decoder(space).for_envs
+        self._groups = np.array(choice_groups(space)) if isinstance(space, MASKABLE) else None
 
     def playing(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -42,11 +44,13 @@ class MlpActor:
         constants = weights, self._sizes, self._relu, affine, self._ranges, self._neurons
         playing, outputs = members, np.empty((len(members), self._outputs), np.float32)
 
-        def act(observations: Floats, live: list[int]) -> Any:
+        def act(observations: Floats, live: list[int], masks: Mask | None = None) -> Any:
             nonlocal playing, outputs
             if len(live) != len(playing):
                 playing, outputs = members[live], outputs[: len(live)]
             kernel(*constants, playing, observations, outputs)
+            if masks is not None and not _forbid()(outputs, masks, self._groups):
+                raise NoLegalActionError("A mask leaves no legal action.")
             return decode(outputs)
 
         return act
@@ -78,3 +82,21 @@ def _kernel() -> Any:
     integers, matrix = types.int64[::1], types.float32[:, ::1]
     constants = read_only(types.float32, 2), integers, types.boolean, matrix, matrix
     return compile_cached(infer, *constants, types.float32[::1], integers, matrix, matrix)
+
+
+@cache
+def _forbid() -> Any:
+    def forbid(scores: Floats, masks: Mask, groups: Integers) -> bool:
+        """Lowers the scores as `Decoder` does. True if every choice has a legal value."""
+        for row in range(len(scores)):
+            for group in range(len(groups)):
+                has_legal = False
+                for i in range(groups[group, 0], groups[group, 1]):
+                    score = scores[row, i] if scores[row, i] > LOWEST_SCORE else LOWEST_SCORE
+                    scores[row, i] = score if masks[row, i] else -np.inf
+                    has_legal |= masks[row, i]
+                if not has_legal:
+                    return False
+        return True
+
+    return compile_cached(forbid, types.float32[:, ::1], types.boolean[:, ::1], types.int64[:, ::1])

@@ -14,11 +14,13 @@ from evosearch.core.seeds import reset_seed
 from evosearch.envs.checks import Behaviour
 from evosearch.envs.contract import Contract, naming_old_gym
 from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
+from evosearch.envs.metrics import read_metric
 from evosearch.errors import UserError
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments
 from evosearch.rollout.gymnasium.actors import make_actor
 from evosearch.rollout.gymnasium.canary import Canary
+from evosearch.rollout.gymnasium.masking import obeying
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.env import EnvSettings
 
@@ -30,6 +32,7 @@ class Player:
 
     def __init__(self, env: EnvSettings, behaviour: Behaviour, network: Network) -> None:
         self._settings, self._single_use = env, behaviour.single_use
+        self._is_masked = behaviour.masked
         self._actor = make_actor(network)
         self._size, space = network.observation_size, network.observation_space
         self._contract = Contract(space)
@@ -80,8 +83,12 @@ class Player:
 
         rows = np.empty((count, self._size), np.float32)
         boxes = list(rows.reshape(count, *shape)) if shape else []  # Views cost time to make.
+        infos: list[Any] = []
         for episode, seed in enumerate(chunk.seeds.tolist()):
             rows[episode] = contract.reset(self.envs[episode], reset_seed(seed))
+            infos.append(contract.info)
+        if self._is_masked:
+            act = obeying(act, self.envs[:count], infos)
 
         steps = [env.step for env in self.envs]
         returns, lengths, live = [0.0] * count, [max_steps] * count, list(range(count))
@@ -92,7 +99,7 @@ class Player:
             for episode, action in zip(live, act(rows, live)):  # noqa: B905 (keywords are slow)
                 returned: Any = steps[episode](action)
                 try:  # The usual case takes one comparison to check, and the contract the rest.
-                    observation, reward, terminated, truncated, _ = returned
+                    observation, reward, terminated, truncated, infos[episode] = returned
                     if is_usual := shape and observation.shape == shape:
                         if terminated or truncated:
                             reward, ended = float(reward), True
@@ -112,10 +119,18 @@ class Player:
                 else:
                     kept += 1
             if still_live is not live:
+                live, rows = still_live, rows[:kept]
                 if not kept:
                     break
-                live, rows = still_live, rows[:kept]
-        return Outcome(np.array(returns), np.array(lengths), tally.moments() if tally else None)
+        cut = () if max_steps == self._time_limit else live
+        metrics = {
+            name: np.array(
+                [read_metric(info, name, is_whole=i not in cut) for i, info in enumerate(infos)]
+            )
+            for name in chunk.metrics
+        }
+        moments = tally.moments() if tally else None
+        return Outcome(np.array(returns), np.array(lengths), moments, metrics)
 
 
 class _Tally:

@@ -7,6 +7,7 @@ import torch
 
 from evosearch.core.arrays import Floats, Integers
 from evosearch.policies.actions import Decoder
+from evosearch.policies.masks import Mask
 from evosearch.policies.module import ModuleNetwork
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Normaliser
@@ -32,7 +33,7 @@ class TorchActor:
         scorer.reset()
         memory = self._first_memory(weights, members)
 
-        def act(observations: Floats, live: list[int]) -> Any:
+        def act(observations: Floats, live: list[int], masks: Mask | None = None) -> Any:
             nonlocal playing, split, memory
             if len(live) != len(playing):
                 kept = torch.tensor([playing.index(episode) for episode in live])
@@ -44,7 +45,7 @@ class TorchActor:
                 outputs, memory = scorer(inputs, memory)
             else:
                 outputs, memory = self._across_members(split, inputs, memory)
-            return self._decode(outputs.detach().numpy())
+            return self._decode(outputs.detach().numpy(), masks)
 
         return act
 

@@ -4,14 +4,16 @@ This file is copied into every model with the modules that it imports, so keep t
 """
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatten
+from gymnasium.spaces import flatdim, flatten
 from safetensors.numpy import load_file
 
 from evosearch.policies.actions import Decoder
+from evosearch.policies.masks import MASKABLE, NO_MASK, flat_mask
 from evosearch.policies.spaces import SHAPED, from_json
 
 DESCRIPTION = "policy.json"
@@ -23,7 +25,27 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.description = json.loads((folder / DESCRIPTION).read_text())
         self.observation_space = from_json(self.description["observation_space"])
+        self.action_space = from_json(self.description["action_space"])
         self.tensors = load_file(folder / TENSORS)
+
+    def predict(self, inputs: Any, params: Any = None) -> Any:
+        """A batch of raw observations gives a batch of legal actions. To give a `mask` for each,
+        or a recurrent network's `memory`, pass them in a dict with the `observations`."""
+        inputs = inputs if isinstance(inputs, dict) else {"observations": inputs}
+        flat = self.flat(inputs["observations"])
+        return self.decide(flat, self.masks(inputs.get("mask"), len(flat)), inputs.get("memory"))
+
+    def decide(self, flat: Any, masks: Any, memory: Any) -> Any:
+        raise NotImplementedError
+
+    def masks(self, given: Any, count: int) -> Any:
+        if given is None:
+            if self.description["masked"]:
+                warnings.warn(NO_MASK, stacklevel=1)
+            return None
+        if len(given) != count:
+            raise ValueError(f"There are {len(given)} masks for {count} observations.")
+        return np.array([flat_mask(self.action_space, mask) for mask in given])
 
     def flat(self, observations: Any) -> Any:
         if not isinstance(self.observation_space, SHAPED):
@@ -36,17 +58,16 @@ class Perceptron(Model):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.decode = Decoder(from_json(self.description["action_space"]))
+        self.decode = Decoder(self.action_space)
 
-    def predict(self, observations: Any, params: Any = None) -> Any:
-        """A batch of raw observations gives a batch of legal actions."""
-        values = (self.flat(observations) - self.tensors["mean"]) * self.tensors["scale"]
+    def decide(self, flat: Any, masks: Any, memory: Any) -> Any:
+        values = (flat - self.tensors["mean"]) * self.tensors["scale"]
         relu = self.description["activation"] == "relu"
         for layer in range(self.description["layers"]):
             if layer:
                 values = np.maximum(values, 0) if relu else np.tanh(values)
             values = values @ self.tensors[f"weight.{layer}"].T + self.tensors[f"bias.{layer}"]
-        return self.decode(values)
+        return self.decode(values, np, masks)
 
 
 class Program(Model):
@@ -59,15 +80,17 @@ class Program(Model):
         self.module = torch.export.load(folder / PROGRAM).module().requires_grad_(False)
         self.as_tensor = torch.tensor
 
-    def predict(self, inputs: Any, params: Any = None) -> Any:
-        """As a perceptron's, unless recurrent. Then it gives `actions` and `memory` in a dict,
-        and takes `observations` and that `memory` in one after an episode's first step."""
+    def decide(self, flat: Any, masks: Any, memory: Any) -> Any:
+        """A recurrent network gives `actions` and the next step's `memory` in a dict."""
+        named = {}
+        if isinstance(self.action_space, MASKABLE):
+            everything = np.ones((len(flat), flatdim(self.action_space)), bool)
+            named["mask"] = self.as_tensor(everything if masks is None else masks)
         if "memory" not in self.tensors:
-            return self.module(self.as_tensor(self.flat(inputs))).numpy()
-        inputs = inputs if isinstance(inputs, dict) else {"observations": inputs}
-        flat, start = self.flat(inputs["observations"]), self.tensors["memory"]
-        memory = np.asarray(inputs.get("memory", start.repeat(len(flat), axis=0)), start.dtype)
-        actions, after = self.module(self.as_tensor(flat), self.as_tensor(memory))
+            return self.module(self.as_tensor(flat), **named).numpy()
+        start = self.tensors["memory"]
+        memory = start.repeat(len(flat), 0) if memory is None else np.asarray(memory, start.dtype)
+        actions, after = self.module(self.as_tensor(flat), self.as_tensor(memory), **named)
         return {"actions": actions.numpy(), "memory": after.numpy()}
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from safetensors.numpy import save_file
 
+from evosearch.policies.masks import MASKABLE
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.saved import SavedPolicy, Tensors
 from evosearch.policies.spaces import to_json
@@ -35,6 +36,7 @@ def write_model(policy: SavedPolicy, folder: Path) -> None:
         description: dict[str, Any] = {
             "observation_space": to_json(policy.observation_space),
             "action_space": to_json(policy.action_space),
+            "masked": policy.masked,
         }
         tensors: Tensors = {"mean": policy.normaliser.mean, "scale": policy.normaliser.scale}
         needs = ["mlflow", "gymnasium", "numpy", "safetensors"]
@@ -91,9 +93,10 @@ def _export(policy: SavedPolicy, path: Path) -> Tensors:
     # With one row in the example, the graph would take no other batch size.
     observations, *memory = module.example_inputs(batch=2)
     inputs = (observations.flatten(1), *memory)
-    batch = {0: torch.export.Dim("batch")}
+    named = {"mask": module.example_mask(2)} if isinstance(policy.action_space, MASKABLE) else {}
+    shapes = [{0: torch.export.Dim("batch")}] * (len(inputs) + len(named))
     with warnings.catch_warnings(action="ignore"):
-        program = torch.export.export(module, inputs, dynamic_shapes=[batch] * len(inputs))
+        program = torch.export.export(module, inputs, named, dynamic_shapes=shapes)
         program.example_inputs = None  # They would be pickled.
         torch.export.save(program, path)
     return {"memory": memory[0][:1].detach().contiguous().numpy()} if memory else {}

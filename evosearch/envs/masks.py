@@ -1,0 +1,60 @@
+"""Reading an env's action masks, from `info["action_mask"]` or from `action_masks()`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from evosearch.envs.making import Env, layers
+from evosearch.errors import UserError
+from evosearch.policies.masks import MASKABLE, Mask, NoLegalActionError, choice_groups, flat_mask
+
+KEY, METHOD = "action_mask", "action_masks"
+
+
+class Masks:
+    """Read one only when an action is due: an episode's last state may allow none."""
+
+    def __init__(self, env: Env, obeyed: bool = True) -> None:
+        self._space = env.action_space
+        self._obeyed = obeyed and isinstance(self._space, MASKABLE)
+        owner = next((each for each in layers(env) if callable(getattr(each, METHOD, None))), None)
+        self._method: Callable[[], Any] | None = getattr(owner, METHOD, None)
+        # A wrapper that has the method means it to replace the mask of the env inside.
+        self._prefers_method = isinstance(owner, gymnasium.Wrapper)
+
+    def given(self, info: Any) -> Any:
+        """As the env gives it, unchecked. None if it gives none, which allows every action."""
+        if not self._prefers_method and isinstance(info, dict) and KEY in info:
+            return info[KEY]
+        return self._method() if self._method else None
+
+    def read(self, info: Any, step: int | None = None) -> Mask | None:
+        """`info` is what that step returned, where the reset is step 0."""
+        if not self._obeyed or (given := self.given(info)) is None:
+            return None
+        when = {None: "The", 0: "At reset, the"}.get(step, f"After step {step}, the")
+        try:
+            return flat_mask(self._space, given, f"{when} env's action mask")
+        except NoLegalActionError as error:
+            raise UserError(
+                f"{error} End the episode there, or allow an action that does nothing."
+            ) from None
+        except UserError as error:
+            raise UserError(f"{error} To ignore the mask, set env.action_masks=false.") from None
+
+    def as_batch(self, info: Any, step: int | None = None) -> Mask | None:
+        mask = self.read(info, step)
+        return None if mask is None else mask[None]
+
+    def nearest(self, action: Any, mask: Mask | None) -> Any:
+        """The action, with each illegal choice replaced by the next legal one, counting round."""
+        if mask is None:
+            return action
+        choices = np.array(action)
+        for index, (first, end, low) in enumerate(choice_groups(self._space)):
+            if not mask[first + (chosen := choices.flat[index] - low)]:
+                legal = np.flatnonzero(mask[first:end])
+                choices.flat[index] = low + legal[np.searchsorted(legal, chosen) % len(legal)]
+        return choices[()]

@@ -1,0 +1,45 @@
+"""The action masks of episodes that advance together, read at little cost for each step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import flatdim
+
+from evosearch.core.arrays import Floats
+from evosearch.envs.making import Env
+from evosearch.envs.masks import Masks
+from evosearch.policies.masks import NoLegalActionError
+from evosearch.rollout.gymnasium.actor import Act
+
+
+def obeying(act: Act, envs: Sequence[Env], infos: list[Any]) -> Act:
+    """`infos` holds each env's latest. The check at the start has looked at the masks' values."""
+    readers, size = [Masks(env) for env in envs], flatdim(envs[0].action_space)
+    given = [reader.given for reader in readers]
+    masks = np.empty((len(envs), size), bool)
+    rows, step = list(masks), -1  # Views cost time to make.
+
+    def act_legally(observations: Floats, live: list[int], _: object = None) -> Any:
+        nonlocal masks, step
+        step += 1
+        if len(live) != len(masks):
+            masks = masks[: len(live)]
+        for row, episode in zip(rows, live):  # noqa: B905 (keywords are slow)
+            mask = given[episode](infos[episode])
+            try:
+                if len(mask) == size:
+                    row[...] = mask
+                else:  # It has a part for each choice.
+                    np.concatenate(mask, out=row, casting="unsafe")
+            except (TypeError, ValueError):  # `read` will take it after all, or say what is wrong.
+                mask = readers[episode].read(infos[episode], step)
+                row[...] = True if mask is None else mask
+        try:
+            return act(observations, live, masks)
+        except NoLegalActionError:
+            for episode in live:  # for a message that says where
+                readers[episode].read(infos[episode], step)
+            raise
+
+    return act_legally
