@@ -45,7 +45,9 @@ class Doors(gymnasium.Env):
             part[self.np_random.integers(len(part))] = 0
         forms = {"info": np.concatenate(self.open), "parts": tuple(self.open), "short": [1]}
         forms["scores"] = np.concatenate(self.open) - 1.0
-        return np.zeros(1, np.float32), {"action_mask": forms[self.form]} if self.form in forms else {}
+        return np.zeros(1, np.float32), {
+            "action_mask": forms[self.form]
+        } if self.form in forms else {}
 
     def step(self, action):
         choices = np.ravel(action - self.action_space.start)
