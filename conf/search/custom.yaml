@@ -6,10 +6,12 @@ search:
   trial_share: auto # of the budget; auto shortens trials only where that is worth it
   timeout: null # seconds, the test of the winner included
   space: {} # key or group: a sweep in Hydra's syntax, or a list of choices
-  sampler: noise_aware # noise_aware, tpe, gp, cmaes, random, grid
-  objective: return # return, auc, pareto
+  envs: [] # presets or Gymnasium ids, to find one setting for all of them
+  sampler: noise_aware # noise_aware, tpe, gp, cmaes, random, grid, or Optuna's module:Class
+  objective: return # return, auc, pareto, or one of env.metrics
   enqueue: [] # settings to try first: [{switchover: 0.2, l2_decay: 0.01}]
   from: null # a study whose best settings are tried first
+  save: null # a file for the winner's settings, such as conf/experiment/tuned.yaml
   final_repeats: 6 # held-out seeds for winner and baseline
   hang_timeout: 3600 # seconds without a finished generation that fail a training
   retries: 5 # reruns of a training whose process was killed

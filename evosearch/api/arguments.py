@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evosearch.api.objects import Folder, Run, Study
-from evosearch.config.compose import Recipe
+from evosearch.config.compose import Recipe, env_key
 from evosearch.config.overrides import OPEN_KEYS
 from evosearch.envs.description import forget_descriptions
 from evosearch.errors import UserError
@@ -57,9 +57,7 @@ def _env_key(env: object, folders: Sequence[str]) -> str:
             "env takes a preset, a Gymnasium id, or a function that makes the env, such as "
             f"`lambda: MyEnv()`: each worker needs its own. Got a {type(env).__name__}."
         )
-    # A lower-case word is a preset, even a mistyped one: ids end in a version, such as -v0.
-    own_preset = any(Path(folder, "env", f"{env}.yaml").is_file() for folder in folders)
-    return "env" if own_preset or (env.isidentifier() and env.islower()) else "env.id"
+    return env_key(env, folders)
 
 
 def _ref_of(origin: Folder | Run | Study) -> str:

@@ -71,17 +71,20 @@ class Study:
     """A search, as of its newest final selection. Before the first one, it has only trials."""
 
     record: StudyRecord
-    _tested: dict[str, Run]
+    winners: dict[str, Run]
+    """By the env's name. There are several under `search.envs`, and `winner` is the first."""
+    baselines: dict[str, Run]
 
     @classmethod
     def read(cls, record: StudyRecord, network: PolicySettings | None = None) -> Self:
         """The store has no secrets, so the network's come from the caller's own settings."""
-        tested = {}
+        winners, baselines = {}, {}
         for chosen in record.selections[-1:]:
-            for role, run in {"winner": chosen.winner, "baseline": chosen.baseline}.items():
-                if run.state == "complete":
-                    tested[role] = _stored(run, network)
-        return cls(record, tested)
+            for env, part in (chosen.envs or {record.settings.env.name: chosen}).items():
+                winners[env] = _stored(part.winner, network)
+                if part.baseline.state == "complete":
+                    baselines[env] = _stored(part.baseline, network)
+        return cls(record, winners, baselines)
 
     @property
     def name(self) -> str:
@@ -90,12 +93,12 @@ class Study:
     @property
     def winner(self) -> Run:
         self._require_winner()
-        return self._tested["winner"]
+        return next(iter(self.winners.values()))
 
     @property
     def baseline(self) -> Run | None:
         """The defaults, on the winner's seeds; None if they failed to train."""
-        return self._tested.get("baseline")
+        return self.baselines.get(self.record.settings.env.name)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -122,11 +125,11 @@ class Study:
         return as_optuna(self.record)
 
     def _require_winner(self) -> None:
-        if not self._tested:
+        if not self.winners:
             raise UserError(f"The study {self.name} has no winner yet. Its command finishes it.")
 
     def __repr__(self) -> str:
-        won = f", params={self.params}, winner={self.winner}" if self._tested else ""
+        won = f", params={self.params}, winner={self.winner}" if self.winners else ""
         return f"Study(name={self.name!r}, trials={len(self.trials)}{won})"
 
 

@@ -7,28 +7,24 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from evosearch.cluster.record import SweepRecord
-from evosearch.results.records import JobStatus, State
+from evosearch.results.records import JobStatus
+from evosearch.tuning.as_optuna import TO_OPTUNA
 from evosearch.tuning.space import Space
 from evosearch.tuning.trials import Trial
 
-_TO_OPTUNA: dict[State, TrialState] = {
-    "running": TrialState.RUNNING,
-    "killed": TrialState.WAITING,
-    "complete": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "failed": TrialState.FAIL,
-}
-_FROM_OPTUNA = {theirs: ours for ours, theirs in _TO_OPTUNA.items()}
+_FROM_OPTUNA = {theirs: ours for ours, theirs in TO_OPTUNA.items()}
 
 
 class TrialStore(SweepRecord):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.trials: list[Trial] = []
+        """Under `search.envs`, each part of a trial is one of these, and one of Optuna's."""
         self.has_other_trials = False
         """Whether the study holds trials that this version of evosearch did not make."""
         self._jobs: dict[str, JobStatus] = {}
         self._frozen: list[FrozenTrial] = []
+        self._numbers: dict[str, int] = {}
 
     def refresh(self) -> None:
         super().refresh()
@@ -68,12 +64,13 @@ class TrialStore(SweepRecord):
         if job.role != "trial":
             return super().put(job)
         storage, trial = self.storage.optuna, Trial.of(job)
-        trial_id = storage.get_trial_id_from_study_id_trial_number(self.study_id, trial.number)
+        number = self._numbers[job.name]
+        trial_id = storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
         storage.set_trial_user_attr(trial_id, "job", _without_state(job))
         # The state is written last: until then, the trial counts as interrupted.
         if job.state != self._jobs[job.name].state:
             values = trial.values if trial.scores else None
-            storage.set_trial_state_values(trial_id, _TO_OPTUNA[job.state], values)
+            storage.set_trial_state_values(trial_id, TO_OPTUNA[job.state], values)
         return self._reload(trial_id)
 
     def _reload(self, trial_id: int) -> None:
@@ -82,6 +79,7 @@ class TrialStore(SweepRecord):
     def _decode(self, frozen: FrozenTrial) -> None:
         job = JobStatus(**frozen.user_attrs["job"], state=_FROM_OPTUNA[frozen.state])
         job = self._jobs[job.name] = job if job.finished else replace(job, scores=())
+        self._numbers[job.name] = frozen.number
         place = slice(frozen.number, frozen.number + 1)
         self.trials[place] = [Trial.of(job)]
         self._frozen[place] = [frozen]

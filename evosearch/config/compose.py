@@ -1,8 +1,9 @@
 """From overrides to validated settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 from hydra.core.hydra_config import HydraConfig
@@ -134,6 +135,12 @@ class Recipe:
         if asked is not None and "output_dir" in texts:
             set_output_dir(config)
         return self._composed.setdefault(choices, _Composed(raw, asked, texts, env_set(config)))
+
+
+def env_key(env: str, folders: Sequence[str]) -> str:
+    """A lower-case word is a preset, even a mistyped one: ids end in a version, such as -v0."""
+    own_preset = any(Path(folder, "env", f"{env}.yaml").is_file() for folder in folders)
+    return "env" if own_preset or (env.isidentifier() and env.islower()) else "env.id"
 
 
 def settings_of(tree: Mapping[str, Any], *, may_import: bool = True) -> Settings:

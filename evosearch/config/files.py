@@ -1,13 +1,14 @@
 """Settings as YAML. A stored config is plain data: only the lookups that it lists are resolved."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import yaml
 
 from evosearch.config.limits import MAX_VALUES, check_yaml
 from evosearch.errors import UserError
-from evosearch.settings.keys import Path, leaves, map_leaves
+from evosearch.settings.keys import Path, leaves, map_leaves, without
 from evosearch.settings.lookups import Secret, escape
 from evosearch.settings.run import Settings
 
@@ -47,12 +48,12 @@ def from_yaml(text: str) -> Settings:
     return Settings.from_stored(tree)
 
 
-def experiment_yaml(settings: Settings) -> str:
-    """A complete recipe for the `experiment` group."""
+def experiment_yaml(settings: Settings, leaving_out: Collection[str] = ()) -> str:
+    """A recipe for the `experiment` group, complete but for those dotted keys."""
     de = "best1bin" if settings.de.target else settings.de.name  # A user's name may have no file.
     nes = "nes" if settings.nes.target else settings.nes.name
     header = _EXPERIMENT_HEADER.format(policy=settings.policy.name, de=de, nes=nes)
-    return header + _dump(for_hydra(settings))
+    return header + _dump(without(for_hydra(settings), leaving_out))
 
 
 def for_hydra(settings: Settings) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from evosearch.config.errors import check_key, check_not_hidden, check_value, sh
 from evosearch.config.limits import check_yaml
 from evosearch.config.masking import hide_overrides, make_room
 from evosearch.config.overrides import lines_of, parse
-from evosearch.config.precedence import admit_own_keys, merged
+from evosearch.config.precedence import admit_own_keys, admit_search_keys, merged
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
 
@@ -86,6 +86,7 @@ class Loader(ConfigLoaderImpl):
         typed = {override.key_or_group for override in self._overrides}
         config = merged(defaults, merge, partial(merge, repo=repo.delegate), typed, self._stored)
         admit_own_keys(config, self._overrides)
+        admit_search_keys(config, self._overrides)
         tree = cast(dict[str, Any], OmegaConf.to_container(config))  # Nothing can be resolved yet.
         for override in self._overrides:
             if not repo.group_exists(override.key_or_group):

@@ -21,7 +21,7 @@ OPEN_KEYS = ("search.space", *(f"{section}.kwargs" for section in ("env", *SETS)
 """The mappings whose keys the user chooses."""
 
 # Hydra would read a run id such as 123e4567 as a number, and refuse a path with an accent.
-_TEXT = re.compile(r"(init|env\.name|search\.(?:name|from|storage))=(?!null$)([^'\"$,][^,]*)")
+_TEXT = re.compile(r"(init|env\.name|search\.(?:name|from|save|storage))=(?!null$)([^'\"$,][^,]*)")
 _SAFE_TEXT = re.compile(r"(?!(true|false|inf|nan)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 # These groups are already in the defaults list, but `+experiment=` is a habit of Hydra's users.
 _ADDED_GROUP = re.compile(rf"^\++(?=({'|'.join(GROUPS)})=)")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from evosearch.config.files import escaped
 from evosearch.config.overrides import GROUPS, PHASES, SETS
@@ -59,6 +59,14 @@ def admit_own_keys(config: DictConfig, overrides: Sequence[Override]) -> None:
         section = unresolved(config).get(phase) if names else None
         if isinstance(section, dict) and ("_target_" in names or section.get("_target_")):
             config[phase].update({name: None for name in names if name not in section})
+
+
+def admit_search_keys(config: DictConfig, overrides: Sequence[Override]) -> None:
+    """Under `search=a,b`, Hydra first composes with neither. Each study checks its own keys."""
+    if any(o.key_or_group == "search" and o.is_sweep_override() for o in overrides):
+        for key in sorted(o.key_or_group for o in overrides):
+            if key.startswith("search."):
+                OmegaConf.update(config, key, None)
 
 
 def _group(file: ResultDefault) -> str:

@@ -26,7 +26,7 @@ class Bookkeeper:
         self._hooks = hooks
         self._store, self._coordinator, self._record = store, coordinator, coordinator.record
         self._parent = store.get(self._record.parent_id)
-        self._checkpoints = store.files / "studies" / "checkpoints" / self._parent.run_id
+        self._checkpoints = store.sweep_checkpoints(self._parent.run_id)
 
     def begin(self, job: Job) -> ActiveJob | None:
         """For a job that this node holds. None if an earlier attempt left its whole result."""

@@ -15,6 +15,8 @@ class TimeEstimate:
         self.cores = cores
         self.nodes = 1
         """How many share the sweep. All the repeats of a job train on one of them."""
+        self.envs = 1
+        """On how many the winner and the baseline are tested."""
         self._measured: dict[Hashable, float] = {}
         self.test_seconds: float | None = None
 
@@ -37,7 +39,7 @@ class TimeEstimate:
 
     def ending(self, final_repeats: int) -> float:
         """All that follows the trials: training and testing winner and baseline, and publishing."""
-        rounds = math.ceil(math.ceil(2 / self.nodes) * final_repeats / self.cores)
+        rounds = math.ceil(math.ceil(2 * self.envs / self.nodes) * final_repeats / self.cores)
         return self.seconds(rounds * self.cores, tested=True) + _PUBLISHING_SECONDS
 
     def final_repeats(self, wanted: int, seconds: float) -> int:

@@ -59,6 +59,9 @@ class ActiveJob:
 
     def verdict(self) -> tuple[State, str | None]:
         """Its state now that another repeat has finished, and the reason for a failure."""
-        if not math.isfinite(self.result().validation_return):
+        result, objective = self.result(), self.job.objective
+        if not math.isfinite(result.validation_return):
             return "failed", "Its validation return is not a finite number."
+        if objective and not all(map(math.isfinite, objective.scores(result.repeats))):
+            return "failed", f"No validation episode ended with a finite {objective.name}."
         return "complete" if len(self.parts) == self.job.settings.repeats else "running", None

@@ -61,7 +61,8 @@ def print_trials(study: StudyRecord, format: Format = "table") -> None:
 def flat_trials(study: StudyRecord) -> tuple[list[str], list[Row]]:
     """Columns and rows, with a column for each searched key."""
     rows: list[Row] = [{**row["params"], **row} for row in _trial_rows(study)]
-    return [*_TRIAL_COLUMNS, *searched_keys(study)], rows
+    scores = [f"score/{env}" for env in study.search.envs]
+    return [*_TRIAL_COLUMNS, *scores, *searched_keys(study)], rows
 
 
 def print_verdict(verdict: Verdict) -> None:
@@ -99,6 +100,8 @@ def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Tabl
         measures["expected"] = [trial.expected for trial in trials]
     if any(trial.share < 1 for trial in trials):
         measures["share"] = [f"{trial.share:.3g}" for trial in trials]
+    for env in study.search.envs:
+        measures[f"on {env}"] = [_score_on(trial, env) for trial in trials]
     if study.search.objective == "pareto":
         measures["steps to threshold"] = list(map(_steps_to_threshold, trials))
     rows: list[list[text.Cell]] = [
@@ -115,6 +118,10 @@ def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Tabl
         )
     ]
     return text.Table(["trial", "REF", "state", *measures, "", *keys], rows)
+
+
+def _score_on(trial: TrialRecord, env: str) -> float | None:
+    return trial.envs[env].score if env in trial.envs else None
 
 
 def _steps_to_threshold(trial: TrialRecord) -> str:
@@ -146,4 +153,7 @@ def _trial_row(study: StudyRecord, rank: int, trial: TrialRecord) -> Row:
         "env_steps": trial.run.metrics.get("env_steps"),
         "reason": trial.run.reason,
     }
-    return {column: values[column] for column in (*_TRIAL_COLUMNS, "params")}
+    if trial.envs:
+        values["env_steps"] = sum(p.run.metrics.get("env_steps", 0) for p in trial.envs.values())
+    row = {column: values[column] for column in (*_TRIAL_COLUMNS, "params")}
+    return row | {f"score/{env}": _score_on(trial, env) for env in study.search.envs}

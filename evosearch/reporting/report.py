@@ -34,6 +34,8 @@ def write_report(study: StudyRecord, path: Path, *, run_own_code: bool = False) 
     with plotting.styled(plotting.PAGE):
         noise = outcome.selection.noise if outcome else None
         pictures = _search_pictures(study) | _training_pictures(results, noise)
+        curves = (figures.learning_curves(part.results) for part in verdict.envs.values())
+        pictures |= page.embed({f"env-{index}": figure for index, figure in enumerate(curves)})
     settings = {"default": study.settings.flat()}
     if outcome:
         pictures |= _animation(outcome.winner, run_own_code)
@@ -86,10 +88,10 @@ def write_run_report(record: RunRecord, path: Path) -> None:
 
 def _featured(study: StudyRecord, verdict: Verdict) -> dict[str, Result]:
     """The only results that are read, however long the study. The first is the one to beat."""
+    if study.search.envs:  # Each env gets a figure of its own.
+        return {}
     if outcome := verdict.outcome:
-        if outcome.baseline is None or outcome.defaults_won:
-            return {"winner": outcome.winner}
-        return {"winner": outcome.winner, "baseline": outcome.baseline}
+        return outcome.results
     references = [t for t in study.trials if t.reference and t.state == "complete"]
     shown = [best, *references] if (best := leader(study)) else []
     return {trial_name(trial): result_of(trial.run) for trial in shown if has_result(trial.run)}

@@ -72,7 +72,14 @@ def legend(study: StudyRecord, trials: Sequence[TrialRecord]) -> list[str]:
     """What the columns and the states mean, in a table of these trials."""
     is_auc = study.search.objective == "auc"
     measure = "mean height of the validation curve" if is_auc else "validation return"
+    if study.search.metric:
+        measure = f"validation {study.search.metric}"
     sentences = [f"A trial's score is its {measure}, and is partly luck."]
+    if study.search.envs:
+        sentences = [
+            f"A trial's score is its mean over the envs, where each env's lowest {measure} counts "
+            "0 and its highest 1. It is partly luck."
+        ]
     if any(trial.expected is not None for trial in trials):
         sentences.append(
             "Expected is what a model of all the trials predicts for its settings on the full "

@@ -2,17 +2,21 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from evosearch.core.intervals import Interval, mean_interval, paired_difference
 from evosearch.errors import UserError
 from evosearch.reporting import text
 from evosearch.reporting.episode_counts import episode_notes, sweep_notes
 from evosearch.reporting.trials import leader, trial_name
-from evosearch.results.records import FINISHED, RunRecord, Selection, StudyRecord
+from evosearch.results.records import FINISHED, RunRecord, Selection, StudyRecord, TrialRecord
 from evosearch.results.training import Repeat, Result
 from evosearch.tracking.artifacts import read_result
 from evosearch.tracking.metrics import NOISE
+
+_BASELINE = "baseline (defaults)"
 
 
 @dataclass(frozen=True)
@@ -23,11 +27,30 @@ class FinalTest:
     winner: Result
     baseline: Result | None
     """None when the defaults failed to train."""
+    metric: str | None = None
+    """The one of `env.metrics` that the study tuned for."""
 
     @classmethod
-    def read(cls, selection: Selection) -> "FinalTest":
+    def read(cls, selection: Selection, metric: str | None = None) -> "FinalTest":
         baseline = result_of(selection.baseline) if has_result(selection.baseline) else None
-        return cls(selection, result_of(selection.winner), baseline)
+        return cls(selection, result_of(selection.winner), baseline, metric)
+
+    def scores(self, result: Result) -> list[float]:
+        """What the study tuned for, in the test of each held-out seed."""
+        return result.test_values(self.metric) if self.metric else result.test_returns
+
+    @property
+    def gain(self) -> Interval:
+        """Of the winner over the defaults. It rests on no seed if those failed."""
+        if self.baseline is None:
+            return Interval(math.nan)
+        return paired_difference(self.scores(self.winner), self.scores(self.baseline))
+
+    @property
+    def results(self) -> dict[str, Result]:
+        if self.baseline is None or self.defaults_won:
+            return {"winner": self.winner}
+        return {"winner": self.winner, "baseline": self.baseline}
 
     @property
     def defaults_won(self) -> bool:
@@ -43,6 +66,8 @@ class Verdict:
     """Of the newest selection."""
     status: str | None = None
     """Why the study is not finished, if it is not."""
+    envs: dict[str, FinalTest] = field(default_factory=dict)
+    """Under `search.envs`, the outcome on each. Then `outcome` is the first."""
 
 
 def has_result(record: RunRecord) -> bool:
@@ -99,21 +124,61 @@ def _seeds(interval: Interval, trained: int) -> str:
 def judge(study: StudyRecord) -> Verdict:
     if not study.selections:
         return _before_selection(study)
-    outcome = FinalTest.read(study.selections[-1])
-    winner = "the defaults" if outcome.defaults_won else trial_name(outcome.selection.trial)
-    score = describe_score(outcome.winner.test_returns, outcome.selection.noise)
-    headline = f"Winner: {winner}, test return {score}."
-    notes = [_against_defaults(outcome), _reached(outcome), _luck(study), _budget_advice(outcome)]
-    findings = [*filter(None, notes), *caveats(outcome.winner, "the winner's ")]
-    if outcome.baseline and not outcome.defaults_won:
-        findings += episode_notes(outcome.baseline, "the baseline's ")
+    selection, metric = study.selections[-1], study.search.metric
+    envs = {env: FinalTest.read(part, metric) for env, part in selection.envs.items()}
+    outcome = next(iter(envs.values())) if envs else FinalTest.read(selection, metric)
+    winner = "the defaults" if outcome.defaults_won else trial_name(selection.trial)
+    if envs:
+        headline = f"Winner on {len(envs)} envs: {winner}.{_standing(envs)}"
+        first = [_against_defaults(outcome) if outcome.defaults_won else None, _luck(study)]
+        findings = list(filter(None, first))
+        for env, part in envs.items():
+            against = None if part.defaults_won else _against_defaults(part)
+            notes = filter(None, [against, _reached(part), *_caveats(part)])
+            if said := " ".join(notes):
+                findings.append(f"{env}: {said}")
+    else:
+        headline = f"Winner: {winner}, {_test_scores(outcome)}."
+        first = [_against_defaults(outcome), _reached(outcome), _luck(study)]
+        findings = list(filter(None, [*first, _budget_advice(outcome), *_caveats(outcome)]))
     if study.provisional:
         headline = f"Provisional. {headline}"
         findings.append("The study has gone on since this selection, so the winner may change.")
     findings += _trial_notes(study) + [
         _earlier(selection) for selection in study.selections[-2::-1]
     ]
-    return Verdict(headline, findings, _scores(study, outcome), outcome, _status(study))
+    scores = _scores(study, envs or {None: outcome})
+    return Verdict(headline, findings, scores, outcome, _status(study), envs)
+
+
+def _test_scores(outcome: FinalTest) -> str:
+    returns = f"test return {describe_score(outcome.winner.test_returns, outcome.selection.noise)}"
+    if not outcome.metric:
+        return returns
+    return f"test {outcome.metric} {describe_score(outcome.scores(outcome.winner))}, {returns}"
+
+
+def _standing(envs: dict[str, FinalTest]) -> str:
+    """A sentence with a leading space, unless the defaults won."""
+    if any(outcome.defaults_won for outcome in envs.values()):
+        return ""
+    gains = {env: outcome.gain for env, outcome in envs.items()}
+    found = {
+        "beats the defaults": [env for env, gain in gains.items() if gain.low > 0],
+        "is worse than the defaults": [env for env, gain in gains.items() if gain.high < 0],
+        "shows no clear difference from the defaults": [
+            e for e, gain in gains.items() if 0 in gain
+        ],
+    }
+    phrases = [f"{what} on {', '.join(where)}" for what, where in found.items() if where]
+    return f" On held-out seeds it {'; and '.join(phrases)}."
+
+
+def _caveats(outcome: FinalTest) -> list[str]:
+    notes = caveats(outcome.winner, "the winner's ")
+    if baseline := outcome.results.get("baseline"):
+        notes += episode_notes(baseline, "the baseline's ")
+    return notes
 
 
 def _before_selection(study: StudyRecord) -> Verdict:
@@ -142,13 +207,14 @@ def _against_defaults(outcome: FinalTest) -> str:
     if outcome.baseline is None:
         reason = cause(outcome.selection.baseline)
         return f"There is no baseline to compare with, as the defaults failed: {reason}"
-    gap = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns)
+    gap, measure = outcome.gain, outcome.metric or "return"
     seeds = _seeds(gap, len(outcome.winner.test_returns))
     if not gap.samples:
-        return "No seed gave both the winner and the defaults a finite test return to compare."
+        return f"No seed gave both the winner and the defaults a finite test {measure} to compare."
     if gap == Interval(0, 0, 0):
         return "The difference from the defaults is zero: they scored the same on every seed."
-    start = f"Paired difference from the defaults: {text.score(gap.mean, '+')}"
+    subject = f"difference in {measure}" if outcome.metric else "difference"
+    start = f"Paired {subject} from the defaults: {text.score(gap.mean, '+')}"
     if not is_bounded(gap):
         return f"{start}, on {seeds}. That cannot tell a better setting from luck."
     if 0 in gap:
@@ -192,10 +258,10 @@ def _luck(study: StudyRecord) -> str | None:
 
 
 def _budget_advice(outcome: FinalTest) -> str | None:
-    if outcome.baseline is None:
+    if outcome.baseline is None or outcome.metric:
         return None
     rise = mean_interval([_late_rise(repeat) for repeat in outcome.winner.repeats])
-    gain = paired_difference(outcome.winner.test_returns, outcome.baseline.test_returns).mean
+    gain = outcome.gain.mean
     if not rise.low > max(gain, 0):
         return None
     unit = "generations" if outcome.winner.settings.budget.generations else "steps"
@@ -220,30 +286,52 @@ def caveats(result: Result, whose: str = "the run's ") -> list[str]:
     return notes
 
 
-def _scores(study: StudyRecord, outcome: FinalTest) -> text.Table:
-    def row(label: str, tuning: float | None, result: Result, run: RunRecord) -> list[text.Cell]:
-        test = mean_interval(result.test_returns, outcome.selection.noise)
-        return [label, tuning, test.mean, span(test), text.short_ref(run.run_id)]
+def _scores(study: StudyRecord, outcomes: Mapping[Any, FinalTest]) -> text.Table:
+    """`outcomes` are by env, or the only one is under None."""
+    defaults = next((trial for trial in study.trials if trial.reference == "defaults"), None)
+    rows = []
+    for env, outcome in outcomes.items():
+        selection = outcome.selection
+        winner = "winner = baseline" if outcome.defaults_won else "winner"
+        sides = (
+            (winner, selection.trial, selection.winner),
+            (_BASELINE, defaults, selection.baseline),
+        )
+        for (label, trial, run), result in zip(sides, outcome.results.values(), strict=False):
+            tested = [mean_interval(result.test_returns, selection.noise)]
+            if outcome.metric:
+                tested.insert(0, mean_interval(outcome.scores(result)))
+            cells: list[text.Cell] = [cell for test in tested for cell in (test.mean, span(test))]
+            name = f"{env}: {label}" if env else label
+            rows.append([name, _tuning_score(trial, env), *cells, text.short_ref(run.run_id)])
+    measures = filter(None, [study.search.metric, "return"])
+    titles = [title for measure in measures for title in (f"test {measure}", "95% interval")]
+    return text.Table(["", "tuning score", *titles, "REF"], rows)
 
-    selection = outcome.selection
-    winner = "winner = baseline" if outcome.defaults_won else "winner"
-    rows = [row(winner, selection.trial.score, outcome.winner, selection.winner)]
-    if outcome.baseline and not outcome.defaults_won:
-        tuning = next((t.score for t in study.trials if t.reference == "defaults"), None)
-        rows.append(row("baseline (defaults)", tuning, outcome.baseline, selection.baseline))
-    return text.Table(["", "tuning score", "test return", "95% interval", "REF"], rows)
+
+def _tuning_score(trial: TrialRecord | None, env: str | None) -> float | None:
+    part = trial.envs.get(env) if trial and env else trial
+    return part.score if part else None
 
 
 def _trial_notes(study: StudyRecord) -> list[str]:
-    reasons = Counter(cause(trial.run) for trial in study.trials if trial.state == "failed")
+    reasons = Counter(
+        cause(trial.run) + (f" (on {trial.run.env})" if trial.envs else "")
+        for trial in study.trials
+        if trial.state == "failed"
+    )
+    runs = [part.run for trial in study.trials for part in trial.envs.values() or [trial]]
     return [
         f"{text.plural(number, 'trial')} failed: {reason}"
         for reason, number in reasons.most_common(3)
-    ] + sweep_notes([trial.run for trial in study.trials], "trial")
+    ] + sweep_notes(runs, "run" if study.search.envs else "trial")
 
 
 def _earlier(selection: Selection) -> str:
     winner = selection.winner
+    if selection.envs:
+        refs = (f"{part.winner.run_id} on {env}" for env, part in selection.envs.items())
+        return f"An earlier selection chose {trial_name(selection.trial)}: REF {', '.join(refs)}."
     return (
         f"An earlier selection chose {trial_name(selection.trial)}: test return "
         f"{text.score(winner.metrics.get('test/return'))}, REF {winner.run_id}."

@@ -1,7 +1,7 @@
 """What the store says about runs and studies, as plain data for reports and scripts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -42,6 +42,12 @@ class JobStatus:
     @property
     def finished(self) -> bool:
         return self.state in FINISHED
+
+    def on(self, env: str | None) -> "JobStatus":
+        """Its part on one of `search.envs`. None stands for a study's only env."""
+        if env is None:
+            return self
+        return replace(self, name=f"{self.name} on {env}", tags=self.tags | {Tag.ENV: env})
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,9 @@ class TrialRecord:
     """Of the budget, which the trial trained for."""
     expected: float | None = None
     """What the model expected of these settings, at the newest selection."""
+    envs: dict[str, "TrialRecord"] = field(default_factory=dict)
+    """Under `search.envs`, its part on each env, with that env's own score and run. Then `score`
+    is pooled, and `run` is that of the first part, or of one that failed."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +112,8 @@ class Choice:
     expected: Sequence[float | None]
     """For each trial, by its number."""
     noise: float | None
-    """How much one training's score deviates, among good settings. None if trials were few."""
+    """How much one training's score deviates, among good settings. None if trials were few,
+    or if the score is no return."""
     repeats: int
     """How many held-out seeds the winner and the baseline get."""
 
@@ -143,6 +153,13 @@ class Selection:
     baseline: RunRecord
     noise: float | None = None
     """As in `Choice`, for the newest selection."""
+    envs: dict[str, "Selection"] = field(default_factory=dict)
+    """Under `search.envs`, its test on each env. Then the runs above are the first env's."""
+
+    @property
+    def parts(self) -> list["Selection"]:
+        """One for each env of the study."""
+        return list(self.envs.values()) or [self]
 
 
 @dataclass(frozen=True)

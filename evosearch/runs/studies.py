@@ -5,7 +5,8 @@ That copy says who won. Tags, which anyone can edit, only tell of trials that ar
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -29,6 +30,7 @@ from evosearch.settings.search import RETIRED, SearchSettings
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import MissingRunError
 from evosearch.tracking.store import Store
+from evosearch.tuning.pooling import pooled
 from evosearch.tuning.trials import DEFAULTS, Trial, pareto_front, ranked
 
 STUDY_FILE = "study.json"
@@ -95,12 +97,12 @@ def study_of(store: Store, parent: RunRecord) -> StudyRecord:
     search = SearchSettings.parse({key: stored[key] for key in stored.keys() - RETIRED})
     copy = RecordCopy.read(store, parent.run_id)
     jobs, choice = read_jobs(store, parent, copy), copy.choice if copy else None
-    runs = {int(job.tags[Tag.TRIAL]): run for job, run in jobs if job.role == "trial"}
-    tried = [Trial.of(job) for job, _ in jobs if job.role == "trial"]
+    parts = [(Trial.of(job), run) for job, run in jobs if job.role == "trial"]
+    tried = pooled([part for part, _ in parts], search.envs)
     if search.trial_share != "auto":
         tried = [replace(trial, share=search.trial_share) for trial in tried]
-    trials = _trial_records(tried, runs, choice.expected if choice else ())
-    selections = tuple(_selections([run for _, run in jobs], trials, choice))
+    trials = _trial_records(tried, parts, choice.expected if choice else ())
+    selections = tuple(_selections_on(search.envs, [run for _, run in jobs], trials, choice))
     seen = int(selections[-1].winner.tags[Tag.SELECTION]) if selections else -1
     return StudyRecord(
         name=str(parent.study),
@@ -174,29 +176,64 @@ def _tagged_job(run: RunRecord) -> JobStatus:
     outcome = run.state, run.run_id, scores, run.metrics.get("steps_to_threshold")
     job = JobStatus(run.tags[Tag.JOB], run.role, tags, *outcome, reason=run.reason, attempts=1)
     if job.role == "trial":
+        job = job.on(run.env if job.name.endswith(f" on {run.env}") else None)
         return replace(job, name=Trial.of(job).job.name)
     return replace(job, tags={key: str(int(tags[key])) for key in (Tag.TRIAL, Tag.SELECTION)})
 
 
 def _trial_records(
-    trials: Sequence[Trial], runs: Mapping[int, RunRecord], expected: Sequence[float | None]
+    trials: Sequence[Trial],
+    parts: Sequence[tuple[Trial, RunRecord]],
+    expected: Sequence[float | None],
 ) -> tuple[TrialRecord, ...]:
     front = {trial.number for trial in pareto_front(trials)}
-    return tuple(
-        TrialRecord(
-            number=trial.number,
-            state=trial.state,
-            params=trial.params,
-            score=trial.score if trial.scores else None,
-            reference=trial.reference,
-            run=runs[trial.number],
-            steps_to_threshold=trial.steps_to_threshold,
+    by_number = defaultdict(list)
+    for part, run in parts:
+        by_number[part.number].append((part, run))
+
+    def whole(trial: Trial) -> TrialRecord:
+        own = by_number[trial.number]
+        run = min((run for _, run in own), key=lambda run: run.state != "failed")
+        return replace(
+            _trial_record(trial, run),
             on_front=trial.number in front,
-            share=trial.share,
             expected=expected[trial.number] if trial.number < len(expected) else None,
+            envs={part.env: _trial_record(part, run) for part, run in own if part.env},
         )
-        for trial in ranked(trials)
+
+    return tuple(map(whole, ranked(trials)))
+
+
+def _trial_record(trial: Trial, run: RunRecord) -> TrialRecord:
+    return TrialRecord(
+        number=trial.number,
+        state=trial.state,
+        params=trial.params,
+        score=trial.score if trial.scores else None,
+        reference=trial.reference,
+        run=run,
+        steps_to_threshold=trial.steps_to_threshold,
+        share=trial.share,
     )
+
+
+def _selections_on(
+    envs: Sequence[str],
+    runs: Sequence[RunRecord],
+    trials: Sequence[TrialRecord],
+    choice: Choice | None,
+) -> Iterator[Selection]:
+    """With several envs, a selection counts once it has been tested on all of them."""
+    if not envs:
+        yield from _selections(runs, trials, choice)
+    tested: dict[str, dict[str, Selection]] = defaultdict(dict)
+    for env in envs:
+        own = [run for run in runs if run.tags.get(Tag.ENV) == env]
+        for part in _selections(own, trials, choice):
+            tested[part.winner.tags[Tag.SELECTION]][env] = part
+    for parts in tested.values():
+        if len(parts) == len(envs):
+            yield replace(parts[envs[0]], envs=parts)
 
 
 def _selections(

@@ -3,6 +3,7 @@
 import pkgutil
 from functools import cache
 from importlib import import_module
+from typing import cast
 
 import numpy as np
 
@@ -27,8 +28,8 @@ def built_in() -> dict[str, type[Strategy]]:
 def class_of(section: PhaseSettings) -> type[Strategy]:
     """A `_target_` has been checked by config/strategies.py."""
     if target := section.target:
-        kind: type[Strategy] = pkgutil.resolve_name(target) if isinstance(target, str) else target
-        return kind
+        kind = pkgutil.resolve_name(target) if isinstance(target, str) else target
+        return cast(type[Strategy], kind)
     if section.name not in built_in():
         raise UserError(
             f"{section.phase}.name={section.name!r} is no built-in strategy."

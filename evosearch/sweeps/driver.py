@@ -1,7 +1,7 @@
 """A search's trials, selection and publishing in turn, against the clock."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,20 +16,21 @@ from evosearch.reporting import text
 from evosearch.results.records import Choice, JobStatus, Role
 from evosearch.runs.studies import study_of
 from evosearch.sweeps.context import SweepContext
+from evosearch.sweeps.envs import naming
 from evosearch.sweeps.plan import Plan
-from evosearch.sweeps.publish import publish, publish_record
+from evosearch.sweeps.publish import publish, publish_record, winners_metrics
 from evosearch.sweeps.trial_queue import TrialQueue
 from evosearch.training import experiment
+from evosearch.tuning.pooling import pooled
 from evosearch.tuning.selection import choose
-from evosearch.tuning.trials import DEFAULTS, best_score, finished_count
+from evosearch.tuning.trials import DEFAULTS, Trial, best_score, finished_count
 
 _SAFETY = 1.1
-_PARENT_METRICS = ("validation/return", "test/return", "test/saved_return")
 
 
-def note_trials_left(count: int, context: SweepContext[TrialStore]) -> None:
+def note_trials_left(count: float, context: SweepContext[TrialStore]) -> None:
     context.display.note(
-        f"search.timeout leaves {text.plural(count, 'trial')} for another time. "
+        f"search.timeout leaves {text.plural(math.ceil(count), 'trial')} for another time. "
         "The same command goes on with them."
     )
 
@@ -47,6 +48,8 @@ class SearchDriver:
         limits = plan.search.retries, plan.search.hang_timeout, plan.repeats_on_gpu
         self._runner = Runner(context.bookkeeper, context.coordinator.me.cores, *limits)
         self._estimate = self._runner.estimate
+        self._estimate.envs = plan.search.parts
+        self._repeats = plan.search.parts * plan.settings.repeats  # in each trial
         self._timeout, self._elapsed = plan.search.timeout or math.inf, elapsed
 
     def run(self) -> bool:
@@ -72,7 +75,7 @@ class SearchDriver:
 
         None means that the node which began one has gone, so that the trials go on.
         """
-        trials, has_begun = self._record.trials, self._coordinator.is_selecting
+        trials, has_begun = self._trials, self._coordinator.is_selecting
         if best_score(trials) is None:
             raise UserError(f"No trial of {self._plan.name} is complete. {trials[-1].reason}")
         if was_called and not has_begun:
@@ -82,9 +85,16 @@ class SearchDriver:
         if self._record.attrs.get("choice", {}).get("trials") != finished_count(trials):
             seconds = max(self._time_left, self._ending_seconds)
             repeats = self._estimate.final_repeats(self._search.final_repeats, seconds)
-            self._record.set("choice", asdict(choose(self._plan.scheduler.space, trials, repeats)))
+            choice = choose(self._plan.scheduler.space, trials, repeats)
+            if self._search.envs or self._search.metric:  # It would widen intervals of returns.
+                choice = replace(choice, noise=None)
+            self._record.set("choice", asdict(choice))
         self._coordinator.update(is_selecting=True)
         return not has_begun
+
+    @property
+    def _trials(self) -> Sequence[Trial]:
+        return pooled(self._record.trials, self._search.envs)
 
     @property
     def _time_left(self) -> float:
@@ -106,7 +116,7 @@ class SearchDriver:
         """How many more trials on the full budget fit, after those under way."""
         if not self._estimate.known:
             return math.inf
-        cores, repeats = self._estimate.cores, self._plan.settings.repeats
+        cores, repeats = self._estimate.cores, self._repeats
         rounds = self._seconds_for_trials / self._estimate.seconds(cores)
         # Many cores make room for many trials, but for none that is longer than the time left.
         room = (rounds * cores - self._runner.repeats_left) / repeats
@@ -117,13 +127,12 @@ class SearchDriver:
         self._estimate.nodes, left = 1 + len(self._coordinator.working), None
         if self._estimate.known:
             own_trials = self._queue.unstarted * self._coordinator.own_share
-            repeats = self._runner.repeats_left + own_trials * self._plan.settings.repeats
+            repeats = self._runner.repeats_left + own_trials * self._repeats
             left = self._estimate.seconds(repeats) + self._ending_seconds
             left = min(left, max(self._time_left, self._ending_seconds))
         self._context.display.update(stage="trials", seconds_left=left)
         is_late = self._time_left < self._ending_seconds
-        has_result = best_score(self._record.trials) is not None
-        return self._coordinator.is_selecting or (is_late and has_result)
+        return self._coordinator.is_selecting or (is_late and best_score(self._trials) is not None)
 
     def _test(self, choice: Choice) -> None:
         """Trains the winner and the defaults on the same held-out seeds, and tests them."""
@@ -137,30 +146,37 @@ class SearchDriver:
                 f"Testing the winner may pass search.timeout by {text.duration(late)}. "
                 "A smaller budget would shorten it."
             )
-        jobs = [self._final_job("winner", choice.winner, choice)]
-        if choice.winner != DEFAULTS:
-            jobs.append(self._final_job("baseline", DEFAULTS, choice))
+        winners = self._final_jobs("winner", choice.winner, choice)
+        baselines = self._final_jobs("baseline", DEFAULTS, choice)
+        jobs = winners if choice.winner == DEFAULTS else winners + baselines
 
         def watch(repeats_left: float) -> None:
             left = self._estimate.seconds(repeats_left, tested=True)
             display.update(stage="testing the winner", seconds_left=left)
 
         self._context.run_all(self._runner, jobs, watch)
-        if (winner := self._record.job(jobs[0].status.name)) and winner.state == "failed":
-            raise UserError(
-                f"The winner, trial {choice.winner}, failed on its held-out seeds. {winner.reason}"
-            )
+        for job in winners:
+            if (winner := self._record.job(job.status.name)) and winner.state == "failed":
+                with naming(winner.tags.get(Tag.ENV)):
+                    raise UserError(
+                        f"The winner, trial {choice.winner}, failed on its held-out seeds. "
+                        f"{winner.reason}"
+                    )
         self._coordinator.transaction(partial(self._record.set, "selected", choice.trials))
 
-    def _final_job(self, role: Role, number: int, choice: Choice) -> Job:
-        plan, params, repeats = self._plan, self._record.trials[number].params, choice.repeats
+    def _final_jobs(self, role: Role, number: int, choice: Choice) -> list[Job]:
+        """One for each env."""
+        params, repeats = self._trials[number].params, choice.repeats
         name = f"{role}: trial {number} of {choice.trials}, {text.plural(repeats, 'seed')}"
         status = JobStatus(name, role, {Tag.TRIAL: str(number), Tag.SELECTION: str(choice.trials)})
-        held_out = seeds.derive(plan.settings.seed, "final", choice.trials)
-        settings = plan.recipe.settings(params | {"seed": held_out, "repeats": repeats})
-        return Job(
-            status, experiment.sized(settings), plan.start, plan.objective, planned=plan.settings
-        )
+        held_out, jobs = seeds.derive(self._plan.settings.seed, "final", choice.trials), []
+        for env, plan in self._plan.parts.items():
+            settings = plan.recipe.settings(params | {"seed": held_out, "repeats": repeats})
+            sized = experiment.sized(settings)
+            jobs.append(
+                Job(status.on(env), sized, plan.start, plan.objective, planned=plan.settings)
+            )
+        return jobs
 
     def _try_to_publish(self) -> bool:
         """Gives whether the study is complete. The node that takes this job does it for all."""
@@ -179,8 +195,7 @@ class SearchDriver:
             publish_record(store, record, "complete")
             study = study_of(store, store.get(record.parent_id))
             publish(store, replace(study, settings=self._plan.settings))  # with its secrets
-            metrics = {name: study.selections[-1].winner.metrics[name] for name in _PARENT_METRICS}
-            store.finish(record.parent_id, "complete", metrics=metrics)
+            store.finish(record.parent_id, "complete", metrics=winners_metrics(study))
             store.require_delivered(record.parent_id)
             coordinator.transaction(complete)
         return record.state == "complete"

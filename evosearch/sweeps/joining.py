@@ -1,7 +1,6 @@
 """How a process joins a sweep, and leaves true states behind however it ends."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -14,7 +13,6 @@ from evosearch.cluster.coordinator import Coordinator, LeaseLostError, Node
 from evosearch.cluster.launchers import SHARED_STORE
 from evosearch.core.processes import sigterm_as_interrupt
 from evosearch.errors import UserError
-from evosearch.provenance.identity import digest
 from evosearch.reporting.progress import sweep_progress
 from evosearch.runs.recovery import ending_after
 from evosearch.sweeps.context import Record, Sweep, SweepContext
@@ -59,8 +57,7 @@ class Participant(Generic[Record]):
     def _attend(self, work: Callable[[SweepContext[Record]], bool]) -> Record | None:
         """None means to begin again."""
         sweep, store = self._sweep, Store()
-        plain_name = re.sub(r"[^A-Za-z0-9_-]", "_", sweep.name)[:60]
-        folder = store.files / "studies" / f"{plain_name}.{digest(sweep.name)}"
+        folder = store.sweep_folder(sweep.name)
         with disk_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "opening.lock"):  # SQLite cannot be created by two at once

@@ -22,8 +22,13 @@ def mark_runs(store: Store, study: StudyRecord) -> None:
         for run_id in {newest.winner.run_id, newest.baseline.run_id} & stored.keys():
             store.annotate(run_id, metrics={NOISE: newest.noise})
 
-    remarks = {trial.run.run_id: marks(study, trial) for trial in study.trials}
-    remarks |= {run.run_id: ["superseded"] for s in earlier for run in (s.winner, s.baseline)}
+    remarks = {
+        part.run.run_id: marks(study, trial)
+        for trial in study.trials
+        for part in trial.envs.values() or [trial]
+    }
+    superseded = [part for selection in earlier for part in selection.parts]
+    remarks |= {run.run_id: ["superseded"] for s in superseded for run in (s.winner, s.baseline)}
     for run_id in remarks.keys() & stored.keys():
         _rename(store, stored[run_id], remarks[run_id])
 
@@ -46,13 +51,20 @@ def _description(study: StudyRecord) -> list[str]:
     runs = {"the winner": newest.winner, "its trial": newest.trial.run}
     if newest.baseline.run_id != newest.winner.run_id:
         runs["the defaults on the same seeds"] = newest.baseline
-    links = ", ".join(f"[{label}](#/runs/{run.run_id})" for label, run in runs.items())
+    if newest.envs:
+        runs = {f"the winner on {env}": part.winner for env, part in newest.envs.items()}
+    links = ", ".join(f"[{_as_text(label)}](#/runs/{run.run_id})" for label, run in runs.items())
     return [
-        f"**{judge(study).headline}** Open {links}.",
+        f"**{_as_text(judge(study).headline)}** Open {links}.",
         "The metrics below are the winner's, but the params are the defaults and the search space. "
         "The winner's settings are in this table, and the artifact `report.html` says more.",
         _markdown(settings_table(study, newest.trial)),
     ]
+
+
+def _as_text(words: str) -> str:
+    """The name of an env or of a metric must not become Markdown."""
+    return re.sub(r"[\\`*\[\]<>]", r"\\\g<0>", words)
 
 
 def _markdown(table: text.Table) -> str:

@@ -59,6 +59,12 @@ def run_sweep(context: HydraContext, config: DictConfig, arguments: Sequence[str
         if is_search:
             # All are checked before the first one starts.
             plans = list(_plans(points, [sweep for sweep in sweeps if sweep not in listed]))
+            files = [plan.search.save for plan in plans if plan.search.save]
+            if len(set(files)) < len(files):
+                raise UserError(
+                    f"Several studies would save their winners as {files[0]}. Put what sets them "
+                    "apart in search.save, such as ${env.name} or ${hydra:runtime.choices.search}."
+                )
             studies = [(plan, hooks({"": plan.recipe})) for plan in plans]
             _run_studies(studies, started, _command(base, typed), launcher)
         else:

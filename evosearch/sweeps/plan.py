@@ -1,8 +1,8 @@
 """Everything about a search that is known before it starts. All refusals happen here."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
@@ -14,20 +14,24 @@ from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance.identity import digest, env_identity, identity_of
+from evosearch.provenance.own_code import module_files
 from evosearch.provenance.versions import source_digest
 from evosearch.rollout.backend import BACKENDS
 from evosearch.runs import refs
 from evosearch.runs.studies import find_study, study_of
 from evosearch.runs.warm_start import pin_start
-from evosearch.settings.keys import dotted, flatten, leaves, plain
+from evosearch.settings.keys import dotted, flatten, leaves, plain, suggestion
 from evosearch.settings.run import Settings
-from evosearch.settings.search import SearchSettings
+from evosearch.settings.search import OBJECTIVES, SAMPLERS, SearchSettings
 from evosearch.settings.secrets import has_secret
 from evosearch.strategies.catalogue import unused_keys
+from evosearch.sweeps.envs import Recipes, joint_name, naming, recipes_of, require_same_defaults
+from evosearch.sweeps.winner_file import require_replaceable
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
 from evosearch.training.sizes import shortened
 from evosearch.tuning.objectives import Objective
+from evosearch.tuning.own_sampler import OwnSampler
 from evosearch.tuning.samplers import grid_points
 from evosearch.tuning.scheduler import Scheduler
 from evosearch.tuning.space import Space, read_space
@@ -39,7 +43,16 @@ _UNSEARCHABLE = {
     **dict.fromkeys(("experiment", "init"), _CHANGES_THE_TASK),
     **dict.fromkeys(("seed", "backend", "workers", "search"), "all trials of a study share it"),
 }
-_WITHOUT_EFFECT = ("name", "trials", "timeout", "hang_timeout", "retries", "storage", "lease")
+_WITHOUT_EFFECT = (
+    "name",
+    "trials",
+    "timeout",
+    "hang_timeout",
+    "retries",
+    "storage",
+    "lease",
+    "save",
+)
 _STRATEGIES = "de._target_", "nes._target_"
 _INHERITED = 3
 _WAVES, _START_UP_TRIALS = 4, 10
@@ -56,29 +69,45 @@ class Plan:
     start: SavedPolicy | None
     identity: dict[str, Any]
     """All that affects results."""
+    envs: dict[str, "Plan"] = field(default_factory=dict)
+    """Under `search.envs`, the plan for each. Then `recipe` and `settings` are the first's."""
+
+    @property
+    def parts(self) -> dict[str | None, "Plan"]:
+        return dict(self.envs.items()) if self.envs else {None: self}
+
+    @property
+    def backends(self) -> set[str]:
+        return {part.identity["backend"] for part in self.parts.values()}
+
+    @property
+    def size(self) -> int:
+        """How many runs its trials have in all."""
+        return self.search.trials * self.search.parts
 
     @property
     def objective(self) -> Objective:
         return Objective(self.search.objective, self.settings.env.threshold)
 
     @property
-    def trials_at_once(self) -> int:
-        """As many as leave the sampler finished trials to learn from."""
+    def runs_at_once(self) -> int:
+        """Those of as many trials as leave the sampler finished ones to learn from."""
         search = self.search
         if search.sampler in ("random", "grid"):
-            return search.trials
-        return min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
+            return self.size
+        return search.parts * min(search.trials, max(search.trials // _WAVES, _START_UP_TRIALS))
 
     @cached_property
     def repeats_on_gpu(self) -> int:
         """How many should share each launch: enough for every stage. 0 without a GPU."""
-        if not BACKENDS[self.identity["backend"]].batches_trainings:
+        if not all(BACKENDS[name].batches_trainings for name in self.backends):
             return 0
-        wanted = max(self.trials_at_once * self.settings.repeats, 2 * self.search.final_repeats)
+        tests = 2 * self.search.final_repeats * self.search.parts
         extremes = [{}, *({d.key: value} for d in self.scheduler.space for value in d.extremes)]
+        cases = (part.recipe.settings(e) for part in self.parts.values() for e in extremes)
         return min(
-            wanted,
-            *(experiment.Experiment(self.recipe.settings(e)).most_together for e in extremes),
+            max(self.runs_at_once * self.settings.repeats, tests),
+            *(experiment.Experiment(settings).most_together for settings in cases),
         )
 
     def trial_settings(self, trial: Trial) -> Settings:
@@ -89,37 +118,79 @@ class Plan:
 
 
 def make_plan(store: Store, recipe: Recipe, sweeps: Sequence[str] = ()) -> Plan:
-    settings, search = recipe.settings(), recipe.search()
-    if search is None:
+    if (search := recipe.search()) is None:
         raise UserError("A search needs a space to search: add search=hybrid.")
-    if search.objective == "pareto":
-        _check_pareto(settings, search)
+    if search.save:
+        require_replaceable(search.save)
     pins = _pins(recipe)
-    space = _space(recipe, search, sweeps, pins)
-    backend = experiment.check(settings)
-    settings, start = pin_start(store, settings)
-    recipe = replace(recipe, values={**recipe.values, "init": settings.init})
+    recipes, space = dict(recipes_of(recipe, search, pins)), _space(search, sweeps, pins)
+    starts, identities = {}, {}
+    for env, own in recipes.items():
+        with naming(env):
+            backend = _check_env(own, search, space)
+            settings, starts[env] = pin_start(store, own.settings())
+            recipes[env] = replace(own, values={**own.values, "init": settings.init})
+            identity = identity_of(settings, backend, starts[env])
+            identities[env] = identity | _identity_of_choices(own, space)
+    require_same_defaults(recipes, space)
 
+    envs = [env for env in recipes if env]
+    scheduler = _scheduler(store, recipes, search.model_copy(update={"envs": envs}), space, pins)
+    search, shared = scheduler.search, _identity_of_search(scheduler)
+    parts = {
+        env: Plan("", own, own.settings(), search, scheduler, starts[env], identities[env] | shared)
+        for env, own in recipes.items()
+    }
+    plan = next(iter(parts.values()))
+    if envs:
+        each = {f"{key} on {env}": x for env in envs for key, x in identities[env].items()}
+        plan = replace(plan, identity=each | shared, envs={env: parts[env] for env in envs})
+    subject = joint_name(envs) if envs else plan.settings.env.name
+    return replace(plan, name=search.name or f"{subject}-{digest(plan.identity)}")
+
+
+def _scheduler(
+    store: Store, recipes: Recipes, search: SearchSettings, space: Space, pins: set[str]
+) -> Scheduler:
+    """Its `search` has the space, the sampler and the number of trials as they are stored."""
+    settings = next(iter(recipes.values())).settings()
+    is_own = search.sampler not in SAMPLERS
+    sampler = OwnSampler(search, space, settings.seed) if is_own else None
+    on_all = partial(_effective_on_all, recipes, space)
     wishes = [
-        *_references(settings, pins),
-        *_enqueued(recipe, search, pins),
+        *_references(settings, space, pins),
+        *_enqueued(search, pins),
         *_inherited(store, search, pins),
     ]
-    queue = _distinct(recipe, space, wishes)
-    if search.sampler == "grid":
-        points = map(_queued, grid_points(space, settings.seed))
-        queue = _distinct(recipe, space, chain(wishes, points))
+    points = map(_queued, grid_points(space, settings.seed)) if search.sampler == "grid" else ()
+    queue = _distinct(on_all, chain(wishes, points))
     queued = tuple(islice(queue, max(search.trials, len(wishes))))
-    total = min(search.trials, len(queued)) if search.sampler == "grid" else search.trials
-    search = search.model_copy(update={"space": space.texts, "trials": total})
-
-    identity = identity_of(settings, backend, start) | {
-        f"search.{key}": value for key, value in search.flat().items() if key not in _WITHOUT_EFFECT
+    stored = {
+        "space": space.texts,
+        "sampler": sampler.name if sampler else search.sampler,
+        "trials": min(search.trials, len(queued)) if search.sampler == "grid" else search.trials,
     }
-    identity |= _identity_of_choices(recipe, space)
-    name = search.name or f"{settings.env.name}-{digest(identity)}"
-    scheduler = Scheduler(search, space, settings.seed, queued, partial(effective, recipe, space))
-    return Plan(name, recipe, settings, search, scheduler, start, identity)
+    search = search.model_copy(update=stored)
+    return Scheduler(search, space, settings.seed, queued, on_all, sampler)
+
+
+def _identity_of_search(scheduler: Scheduler) -> dict[str, Any]:
+    values = scheduler.search.flat().items()
+    identity = {f"search.{key}": value for key, value in values if key not in _WITHOUT_EFFECT}
+    if sampler := scheduler.own_sampler:
+        source = sorted(path.read_text("utf-8") for path in module_files([sampler.name]))
+        identity["your sampler's code and arguments"] = digest([source, sampler.digest])
+    return identity
+
+
+def _effective_on_all(recipes: Recipes, space: Space, params: Params) -> Params:
+    """A key counts if it has an effect on any env. Each of several gets its own `auto` sizes."""
+    found: Params = {}
+    for env, recipe in recipes.items():
+        own = effective(recipe, space, params)
+        given = recipe.settings(_without(params, params.keys() - own)).flat() if env else {}
+        found |= own | {key: "auto" for key in own if given.get(key) == "auto"}
+    return found
 
 
 def effective(recipe: Recipe, space: Space, params: Params) -> Params:
@@ -165,7 +236,7 @@ def _pins(recipe: Recipe) -> set[str]:
     }
 
 
-def _space(recipe: Recipe, search: SearchSettings, sweeps: Sequence[str], pins: set[str]) -> Space:
+def _space(search: SearchSettings, sweeps: Sequence[str], pins: set[str]) -> Space:
     written = {key: entry for key, entry in flatten(search.space).items() if key not in pins}
     space = read_space(written, sweeps)
     if not space.dimensions:
@@ -173,13 +244,22 @@ def _space(recipe: Recipe, search: SearchSettings, sweeps: Sequence[str], pins: 
             "There is nothing to search: every key is pinned, or the space is empty. "
             "Add a sweep such as 'nes.sigma=interval(0.05,0.5)'."
         )
-    defaults = flatten(recipe.settings().revealed())
+    return space
+
+
+def _check_env(recipe: Recipe, search: SearchSettings, space: Space) -> str:
+    """Refuses what this env cannot train with, and names its back end."""
+    settings = recipe.settings()
+    _check_objective(settings, search)
+    backend, defaults = experiment.check(settings), flatten(settings.revealed())
     for dimension in space:
         if has_secret(defaults.get(dimension.key), (dimension.key,)):
             raise UserError(f"{dimension.key} holds a secret, so it cannot be searched.")
         for value in dimension.extremes:
             _check(recipe, {dimension.key: value}, f"search {dimension.key}={dimension.text}")
-    return space
+    for params in search.enqueue:
+        _check(recipe, flatten(params), "use search.enqueue")
+    return backend
 
 
 def _check(recipe: Recipe, params: Params, purpose: str) -> None:
@@ -194,22 +274,33 @@ def _check(recipe: Recipe, params: Params, purpose: str) -> None:
         raise UserError(f"Cannot {purpose}: {error}") from None
 
 
-def _check_pareto(settings: Settings, search: SearchSettings) -> None:
+def _check_objective(settings: Settings, search: SearchSettings) -> None:
+    if (metric := search.metric) and metric not in settings.env.metrics:
+        raise UserError(
+            f"search.objective={metric} should be {', '.join(OBJECTIVES)}, or one of env.metrics."
+            + (
+                suggestion(metric, [*OBJECTIVES, *settings.env.metrics])
+                or f" For a key of the env's info, add 'env.metrics=[{metric}]'."
+            )
+        )
+    if search.objective != "pareto":
+        return
     if settings.env.threshold is None:
         raise UserError("search.objective=pareto counts steps to a threshold: set env.threshold.")
     if search.sampler == "cmaes":
         raise UserError("search.sampler=cmaes has one objective. Use another for pareto.")
 
 
-def _references(settings: Settings, pins: set[str]) -> Iterator[Trial]:
+def _references(settings: Settings, space: Space, pins: set[str]) -> Iterator[Trial]:
+    """A search that tunes DE alone or NES alone must not be won by the other."""
     yield _queued({}, "defaults")
-    if "switchover" not in pins:
+    is_alone = settings.switchover in (0, 1) and "switchover" not in space.dimensions
+    if not (is_alone or "switchover" in pins):
         yield from (_queued({"switchover": share}, name) for name, share in _REFERENCES.items())
 
 
-def _enqueued(recipe: Recipe, search: SearchSettings, pins: set[str]) -> Iterator[Trial]:
+def _enqueued(search: SearchSettings, pins: set[str]) -> Iterator[Trial]:
     for params in map(flatten, search.enqueue):
-        _check(recipe, params, "use search.enqueue")
         if pinned := pins & params.keys():
             raise UserError(
                 f"search.enqueue sets {min(pinned)}, which is pinned. Drop one of them."
@@ -245,10 +336,10 @@ def _queued(params: Params, reference: str | None = None) -> Trial:
     return Trial(-1, params, reference)
 
 
-def _distinct(recipe: Recipe, space: Space, wishes: Iterable[Trial]) -> Iterator[Trial]:
+def _distinct(effective: Callable[[Params], Params], wishes: Iterable[Trial]) -> Iterator[Trial]:
     seen = set()
     for wish in wishes:
-        trial = replace(wish, params=effective(recipe, space, wish.params))
+        trial = replace(wish, params=effective(wish.params))
         if trial.key not in seen:
             seen.add(trial.key)
             yield trial

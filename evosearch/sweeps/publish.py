@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evosearch.cluster.trial_store import TrialStore
-from evosearch.config.files import experiment_yaml
 from evosearch.core.secrets import redact
 from evosearch.results.records import Choice, State, StudyRecord
 from evosearch.runs.studies import STUDY_FILE, RecordCopy
 from evosearch.sweeps.marks import mark_runs
 from evosearch.sweeps.plan import Plan
+from evosearch.sweeps.winner_file import winner_yaml
 from evosearch.tracking import artifacts
 from evosearch.tracking.store import Store
 
@@ -38,6 +38,19 @@ def publish_record(store: Store, record: TrialStore, state: State) -> None:
     copy.write(store, record.parent_id)
 
 
+def winners_metrics(study: StudyRecord) -> dict[str, float]:
+    """What the parent run shows. With several envs, each name ends in the env's."""
+    selection = study.selections[-1]
+    parts = {f"/{env}": part for env, part in selection.envs.items()} or {"": selection}
+    return {
+        f"{name}{suffix}": value
+        for suffix, part in parts.items()
+        for name, value in part.winner.metrics.items()
+        if name.startswith(("validation/", "test/"))
+        and name.partition("/")[2].removeprefix("saved_") in ("return", *study.settings.env.metrics)
+    }
+
+
 def publish(store: Store, study: StudyRecord) -> None:
     """For a finished study. None of these files is worth losing the study for."""
     steps: dict[str, Callable[[Store, StudyRecord, Path], None]] = {
@@ -59,9 +72,9 @@ def publish(store: Store, study: StudyRecord) -> None:
 
 
 def _experiment_file(store: Store, study: StudyRecord, folder: Path) -> None:
-    winner, path = study.selections[-1].winner, folder / "winner.yaml"
-    path.write_text(experiment_yaml(artifacts.read_settings(winner.folder())), encoding="utf-8")
-    for run in (winner, study.run):
+    path = folder / "winner.yaml"
+    path.write_text(winner_yaml(study), encoding="utf-8")
+    for run in (*(part.winner for part in study.selections[-1].parts), study.run):
         store.attach(run.run_id, path)
 
 
@@ -73,7 +86,7 @@ def _report(store: Store, study: StudyRecord, folder: Path) -> None:
 
 
 def _model(store: Store, study: StudyRecord, folder: Path) -> None:
-    winner = study.selections[-1].winner
-    policy = artifacts.read_result(winner.folder()).policy
-    settings = policy.settings.with_secrets_of(study.settings.policy)
-    store.log_model(winner.run_id, replace(policy, settings=settings))
+    for part in study.selections[-1].parts:
+        policy = artifacts.read_result(part.winner.folder()).policy
+        settings = policy.settings.with_secrets_of(study.settings.policy)
+        store.log_model(part.winner.run_id, replace(policy, settings=settings))

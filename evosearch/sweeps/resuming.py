@@ -17,6 +17,7 @@ from evosearch.errors import UserError
 from evosearch.provenance.identity import digest
 from evosearch.results.records import JobStatus, RunRecord, State
 from evosearch.runs.studies import RecordCopy, find_study, read_jobs, study_of
+from evosearch.sweeps.envs import joint_name
 from evosearch.sweeps.plan import Plan
 from evosearch.tracking.store import Store
 from evosearch.tuning.trials import Trial
@@ -104,7 +105,7 @@ def update_command(
     """The stored command must resume all of the study. A program that extends it has no command,
     so the old one gets the new number of trials."""
     record, trials = coordinator.record, plan.search.trials
-    if trials < max([len(record.trials), *(node.size for node in coordinator.others)]):
+    if plan.size < max([len(record.trials), *(node.size for node in coordinator.others)]):
         return
     stored = store.get(record.parent_id).tags.get(Tag.COMMAND, "")
     if not arguments:
@@ -134,11 +135,17 @@ def retry_purged_tests(store: Store, record: TrialStore) -> bool:
 def _adopt_jobs(plan: Plan, store: Store, record: TrialStore, parent: RunRecord) -> None:
     copy = RecordCopy.read(store, parent.run_id)
     jobs = read_jobs(store, parent, copy)
-    for job, _ in sorted(jobs, key=lambda pair: int(pair[0].tags[Tag.TRIAL])):
+    envs = list(plan.parts)
+
+    def place(job: JobStatus) -> int:
+        return int(job.tags[Tag.TRIAL]) * len(envs) + envs.index(job.tags.get(Tag.ENV))
+
+    for job in sorted((job for job, _ in jobs), key=place):
         if job.role == "trial":
             trial, space = Trial.of(job), plan.scheduler.space
-            while len(record.trials) < trial.number:
-                record.add(gap := Trial(len(record.trials), {}), space)
+            while len(record.trials) < place(job):
+                number, index = divmod(len(record.trials), len(envs))
+                record.add(gap := Trial(number, {}, env=envs[index]), space)
                 record.put(replace(gap.job, state="failed", reason="Its run was lost."))
             record.add(trial, space)
         # Of a trial that only its tags tell of, the stored result is read when it is next taken.
@@ -158,8 +165,11 @@ def _new_parent(plan: Plan, store: Store, arguments: Sequence[str]) -> str:
     params = {key: value for key, value in plan.identity.items() if key.startswith("search.")}
     # The parent shows the winner's score, which must not stand beside a searched key's default.
     params |= plan.search.space
+    envs, settings = plan.search.envs, plan.settings
+    if envs:  # It names the MLflow experiment.
+        settings = settings.replace({"env.name": joint_name(envs)})
     return store.start(
-        plan.settings, "study", plan.name, study=plan.name, tags=tags, start=plan.start,
+        settings, "study", plan.name, study=plan.name, tags=tags, start=plan.start,
         params=params | {Tag.STUDY: plan.name},
     )  # fmt: skip
 

@@ -28,9 +28,11 @@ from evosearch.sweeps.launching import run_sweep
 from evosearch.sweeps.plan import Plan, make_plan
 from evosearch.sweeps.publish import publish_inputs, publish_record
 from evosearch.sweeps.trial_queue import TrialQueue
+from evosearch.sweeps.winner_file import save_winner
 from evosearch.tracking.errors import StoreError
 from evosearch.tracking.store import Store
 from evosearch.tuning.optuna_terms import directions
+from evosearch.tuning.pooling import pooled
 from evosearch.tuning.trials import best_score, finished_count
 
 log = logging.getLogger(__name__)
@@ -58,14 +60,18 @@ def run_plan(
     dashboard = shlex.join(["optuna-dashboard", redact(record.storage.location)])
     log.info("To browse it in Optuna: %s", dashboard)
     store = Store()
-    return study_of(store, store.get(record.parent_id))
+    study = study_of(store, store.get(record.parent_id))
+    if plan.search.save:
+        save_winner(study, plan.search.save)
+        log.info("The winner's settings are in %s.", plan.search.save)
+    return study
 
 
 class Search(Sweep[TrialStore]):
     def __init__(self, plan: Plan, elapsed: Clock, arguments: Sequence[str]) -> None:
-        self.name, self.size, self.lease = plan.name, plan.search.trials, plan.search.lease
-        self.workers, self.useful_jobs = plan.settings.workers, plan.trials_at_once
-        self.backends = {plan.identity["backend"]}
+        self.name, self.size, self.lease = plan.name, plan.size, plan.search.lease
+        self.workers, self.useful_jobs = plan.settings.workers, plan.runs_at_once
+        self.backends = plan.backends
         self._plan, self._elapsed, self._arguments = plan, elapsed, arguments
         self._next_sign, self._rivals_sign = 0.0, ("", 0.0)
 
@@ -123,28 +129,33 @@ class Search(Sweep[TrialStore]):
             if budget.generations
             else f"{text.count(budget.steps)} steps"
         )
+        if search.envs:
+            size = "each env's budget"
         if search.trial_share != "auto":
             size = f"{100 * search.trial_share:.3g}% of {size}"
         note(
             f"Study {plan.name}: {text.plural(search.trials, 'trial')} of {size}, each on "
             f"{text.plural(plan.settings.repeats, 'fresh seed')}, chosen by {search.sampler}, with "
-            f"{workers} on the {plan.identity['backend']} back end."
+            f"{workers} on the {' and the '.join(sorted(plan.backends))} back end."
         )
+        if search.envs:
+            note(f"Each trial trains on {', '.join(search.envs)}: {plan.size:,} runs in all.")
         for key, sweep in search.space.items():
             note(f"  {key}={sweep}")
         note(
             f"Then the winner and the defaults train on {search.final_repeats} held-out seeds, "
             "and are tested in Gymnasium."
         )
-        if done := finished_count(context.record.trials):
+        if done := finished_count(pooled(context.record.trials, search.envs)):
             note(f"Going on from {text.plural(done, 'finished trial')}.")
         if hosts := sorted({node.host for node in context.coordinator.others}):
             note(f"Joining the search on {', '.join(hosts)}.")
         context.show()
 
     def show_progress(self, context: SweepContext[TrialStore]) -> None:
-        trials = context.record.trials
-        context.display.update(done=finished_count(trials), best=best_score(trials))
+        parts = context.record.trials
+        best = best_score(pooled(parts, self._plan.search.envs))
+        context.display.update(done=finished_count(parts), best=best)
         if time.monotonic() >= self._next_sign:
             with suppress(StoreError):
                 context.store.tag(context.record.parent_id, Tag.ALIVE, uuid.uuid4().hex[:8])
@@ -157,7 +168,8 @@ class Search(Sweep[TrialStore]):
         return unstarted > 0 and not self._plan.search.timeout
 
     def require_unchanged(self) -> None:
-        require_same(self._plan.identity, self._plan.settings, self._plan.start)
+        for part in self._plan.parts.values():
+            require_same(part.identity, part.settings, part.start)
 
     def _runs_elsewhere(self, parent: RunRecord) -> bool:
         """Nodes with another storage cannot be seen in ours, but they keep changing a tag."""

@@ -10,6 +10,7 @@ from evosearch.cluster.trial_store import TrialStore
 from evosearch.errors import UserError
 from evosearch.execution.job import Job
 from evosearch.sweeps.plan import Plan
+from evosearch.tuning.pooling import pooled
 from evosearch.tuning.scheduler import stop_if_all_fail_alike
 from evosearch.tuning.trials import Trial, best_score
 
@@ -19,9 +20,9 @@ class TrialQueue:
         self._plan, self._coordinator, self._record = plan, coordinator, coordinator.record
 
     @property
-    def unstarted(self) -> int:
-        """Trials still to be started or resumed."""
-        return len(self._interrupted()) + self._uncreated
+    def unstarted(self) -> float:
+        """Trials still to be started or resumed. One that has done some of its envs is a share."""
+        return (len(self._interrupted()) + self._uncreated) / self._plan.search.parts
 
     def jobs(self, affordable: Callable[[], float] = lambda: math.inf) -> Iterator[Job | None]:
         """Each is chosen when asked for. None stands for none now, while others are training.
@@ -29,11 +30,15 @@ class TrialQueue:
         `affordable` gives how many more trials on the full budget there is time for.
         """
         while True:
-            trials = self._record.trials
+            search, parts = self._plan.search, self._record.trials
+            trials = pooled(parts, search.envs)
             stop_if_all_fail_alike(trials)
             room = affordable()
             # Whatever the time, there must be one complete trial to win.
             fits = room >= self._plan.scheduler.share(trials, room) or best_score(trials) is None
+            fits |= (
+                len(parts) % search.parts > 0
+            )  # A trial is worth nothing until all envs have it.
             if (fits and self._uncreated) or self._interrupted():
                 yield self._coordinator.transaction(partial(self.take, fits, room))
             elif not all(trial.finished for trial in trials) or self._others_want_more():
@@ -49,7 +54,7 @@ class TrialQueue:
         if interrupted := self._interrupted():
             trial = interrupted[0]
         elif may_create and self._uncreated:
-            trial = scheduler.next_trial(self._record.trials, affordable)
+            trial = scheduler.next_part(self._record.trials, affordable)
             self._record.add(trial, scheduler.space)
         else:
             return None
@@ -58,7 +63,7 @@ class TrialQueue:
 
     @property
     def _uncreated(self) -> int:
-        return max(self._plan.search.trials - len(self._record.trials), 0)
+        return max(self._plan.size - len(self._record.trials), 0)
 
     def _others_want_more(self) -> bool:
         enough = len(self._record.trials) + self._uncreated
@@ -69,7 +74,7 @@ class TrialQueue:
         return [trial for trial in unfinished if not self._coordinator.is_held(trial.job.name)]
 
     def _job(self, trial: Trial) -> Job:
-        plan = self._plan
+        plan = self._plan.parts[trial.env]
         try:
             settings, refusal = plan.trial_settings(trial), None
         except UserError as error:

@@ -7,15 +7,17 @@ from statistics import fmean
 import numpy as np
 
 from evosearch.results.training import Repeat
-from evosearch.settings.search import ObjectiveName
+from evosearch.settings.search import OBJECTIVES
 
 
 @dataclass(frozen=True)
 class Objective:
-    name: ObjectiveName
+    name: str
     threshold: float | None
 
     def scores(self, repeats: Sequence[Repeat]) -> tuple[float, ...]:
+        if self.name not in OBJECTIVES:
+            return tuple(repeat.validation_metrics[self.name] for repeat in repeats)
         if self.name == "auc":
             return tuple(map(_mean_height, repeats))
         return tuple(repeat.validation_return for repeat in repeats)
@@ -32,7 +34,7 @@ class Objective:
     def halfway(self, repeats: Sequence[Repeat]) -> float | None:
         """The best validation return in the first half of the steps, if any was measured."""
         early = [[value for steps, value in _curve(r) if 2 * steps <= r.steps] for r in repeats]
-        return fmean(map(max, early)) if all(early) else None
+        return fmean(map(max, early)) if all(early) and self.name in OBJECTIVES else None
 
     def metrics(self, repeats: Sequence[Repeat]) -> dict[str, float]:
         metrics = {"objective": fmean(self.scores(repeats))}

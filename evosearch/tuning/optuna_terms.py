@@ -6,8 +6,6 @@ from typing import Literal
 
 import optuna
 
-from evosearch.settings.search import ObjectiveName
-
 Direction = Literal["maximize", "minimize"]
 
 
@@ -21,5 +19,5 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(level)
 
 
-def directions(objective: ObjectiveName) -> list[Direction]:
+def directions(objective: str) -> list[Direction]:
     return ["maximize", "minimize"] if objective == "pareto" else ["maximize"]

@@ -70,20 +70,21 @@ def _from_model(space: Space, search: SearchSettings, trials: Sequence[Trial], s
             assert search.sampler == "tpe"
             sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
         study = optuna.create_study(sampler=sampler, directions=directions(search.objective))
-        study.add_trials(_evidence(space, trials, fill=search.sampler == "gp"))
+        recent = {t.number: t for t in (*ranked(trials)[:_BEST], *trials[-_NEWEST:])}
+        evidence = [trial for _, trial in sorted(recent.items())]
+        study.add_trials(for_optuna(space, evidence, fill=search.sampler == "gp"))
         sampled = study.ask({d.key: d.distribution for d in space}).params
     return {d.key: d.value(sampled[d.key]) for d in space}
 
 
-def _evidence(space: Space, trials: Sequence[Trial], *, fill: bool) -> Iterator[FrozenTrial]:
+def for_optuna(space: Space, trials: Sequence[Trial], *, fill: bool) -> Iterator[FrozenTrial]:
     """A failed trial counts as the worst of all.
 
     Optuna's GP needs every key in every trial, so `fill` gives those without effect a value.
     """
-    recent = {t.number: t for t in (*ranked(trials)[:_BEST], *trials[-_NEWEST:])}
-    worst = min((t for t in recent.values() if t.scores), key=lambda t: t.score, default=None)
+    worst = min((t for t in trials if t.scores), key=lambda t: t.score, default=None)
     middle = {d.key: d.at(0.5) for d in space} if fill else {}
-    for _, trial in sorted(recent.items()):
+    for trial in trials:
         params, source = space.nearest(middle | trial.params), trial if trial.scores else worst
         state, values = TrialState.RUNNING, None
         if not (params and trial.params.keys() <= space.dimensions.keys()):

@@ -10,6 +10,8 @@ from scipy.stats import rankdata
 
 from evosearch.errors import UserError
 from evosearch.settings.search import SearchSettings
+from evosearch.tuning.own_sampler import OwnSampler
+from evosearch.tuning.pooling import pooled
 from evosearch.tuning.samplers import propose
 from evosearch.tuning.space import Space
 from evosearch.tuning.trials import DEFAULTS, Params, Trial, best_score
@@ -31,6 +33,18 @@ class Scheduler:
     """Settings to try before the sampler is asked."""
     effective: Callable[[Params], Params] = dict
     """Drops the keys that the values of others leave without effect."""
+    own_sampler: OwnSampler | None = None
+    """The exception: a user's sampler may keep state."""
+
+    def next_part(self, parts: Sequence[Trial], affordable: float = math.inf) -> Trial:
+        """The next training. Under `search.envs` each trial has one on every env in turn."""
+        envs = self.search.envs
+        if done := len(parts) % self.search.parts:
+            last = parts[-1]
+            same = Trial(last.number, last.params, last.reference, share=last.share)
+            return replace(same, position=last.position, env=envs[done])
+        trial = self.next_trial(pooled(parts, envs), affordable)
+        return replace(trial, env=envs[0]) if envs else trial
 
     def next_trial(self, trials: Sequence[Trial], affordable: float = math.inf) -> Trial:
         """`affordable` is how many more trials on the full budget a time limit leaves room for."""
@@ -39,7 +53,11 @@ class Scheduler:
         for queued in self.queue if len(trials) < len(self.queue) else ():
             if queued.key not in tried:
                 return replace(queued, number=len(trials), share=share)
-        trial = replace(propose(self.space, self.search, trials, self.seed), share=share)
+        if self.own_sampler:
+            trial = self.own_sampler.propose(trials, len(self.queue))
+        else:
+            trial = propose(self.space, self.search, trials, self.seed)
+        trial = replace(trial, share=share)
         try:
             return replace(trial, params=self.effective(trial.params))
         except UserError:  # Its values are valid alone but not together, so it will fail.

@@ -23,7 +23,9 @@ def choose(space: Space, trials: Sequence[Trial], repeats: int = 0) -> Choice:
     _, evidence, rows = evidence_of(space, trials)
     model = ScoreModel(evidence)
     means = model.predict(evidence.points)[0]
-    expected = {t.number: float(mean) for t, mean in zip(rows, means, strict=True) if t.scores}
+    # By their settings, or rounding would set apart two trials of the same ones.
+    by_key = {trial.key: float(mean) for trial, mean in zip(rows, means, strict=True)}
+    expected = {trial.number: by_key[trial.key] for trial in rows if trial.scores}
     # A tie goes to the earliest trial, so the defaults keep their place, however often retrained.
     top, width = max(expected.values()), float(np.ptp(evidence.scores))
     winner = min(number for number, mean in expected.items() if mean >= top - 1e-9 * width)

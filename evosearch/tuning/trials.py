@@ -34,6 +34,8 @@ class Trial:
     share: float = 1.0
     """Of the budget, which it trains for."""
     halfway: float | None = None
+    env: str | None = None
+    """Under `search.envs`, this is only the trial's part on that env."""
 
     @classmethod
     def of(cls, job: JobStatus) -> "Trial":
@@ -41,7 +43,8 @@ class Trial:
         outcome = job.state, tuple(job.scores), job.steps_to_threshold
         trial = cls(number, params, job.tags.get(Tag.REFERENCE), *outcome, reason=job.reason)
         share, position = (json.loads(job.tags.get(k, "null")) for k in (Tag.SHARE, Tag.POSITION))
-        return replace(trial, share=share or 1.0, halfway=job.halfway, position=position)
+        trial = replace(trial, share=share or 1.0, halfway=job.halfway, position=position)
+        return replace(trial, env=job.tags.get(Tag.ENV))
 
     @property
     def job(self) -> JobStatus:
@@ -50,7 +53,7 @@ class Trial:
         tags |= {Tag.REFERENCE: self.reference} if self.reference else {}
         tags |= {Tag.SHARE: str(self.share)} if self.share < 1 else {}
         tags |= {Tag.POSITION: json.dumps(self.position)} if self.position else {}
-        return JobStatus(f"trial {self.number}", "trial", tags)
+        return JobStatus(f"trial {self.number}", "trial", tags).on(self.env)
 
     @cached_property
     def key(self) -> str:

@@ -1,0 +1,130 @@
+"""One study for several envs, and one that tunes for a metric."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pytest
+from tiny_studies import SMALL_ENDING, TINY
+
+import evosearch
+from evosearch.config.compose import Recipe
+from evosearch.errors import UserError
+from evosearch.reporting import summary
+from evosearch.reporting.report import write_report
+from evosearch.reporting.verdict import result_of
+from evosearch.sweeps.marks import mark_runs
+from evosearch.sweeps.plan import make_plan
+from evosearch.sweeps.search import run_search
+
+DIALS = """\
+from tiny_studies import Dial
+
+
+class Scaled(Dial):
+    def __init__(self, unit=1):
+        super().__init__()
+        self.unit = unit
+
+    def step(self, action):
+        seen, reward, *ended, _ = super().step(action)
+        return seen, self.unit * reward, *ended, {"miss": -reward, "never": float("nan")}
+"""
+PRESET = "# @package _global_\nenv: {{name: {}, factory: 'dials:Scaled', kwargs: {{unit: {}}}}}\n"
+SHARED = "search=custom", *TINY[1:], *SMALL_ENDING, "switchover=0", "budget.steps=100"
+BOTH = "search.envs=[small,large]"
+RATE = ["nes.learning_rate=tag(log,interval(0.001,1))"]
+
+
+@pytest.fixture(autouse=True)
+def presets(search):
+    Path("dials.py").write_text(DIALS)
+    Path("conf/env").mkdir(parents=True)
+    Path("conf/env/small.yaml").write_text(PRESET.format("small", 1))
+    Path("conf/env/large.yaml").write_text(PRESET.format("large", 1000))
+    Path("conf/env/own_decay.yaml").write_text(PRESET.format("own_decay", 1) + "l2_decay: 0.5\n")
+    Path("conf/env/fussy.yaml").write_text(PRESET.format("small", 2))
+    yield
+    sys.modules.pop("dials", None)
+
+
+def recipe(*overrides, **values):
+    return Recipe((*SHARED, *overrides), values, (str(Path("conf").resolve()),))
+
+
+def test_one_winner_is_tested_on_each_env_and_the_study_outlives_its_journal(store, capsys):
+    given = BOTH, "nes.learning_rate=0.001", "search.save=conf/experiment/won.yaml"
+    sampler = {"search.sampler": optuna.samplers.RandomSampler(seed=0)}
+    first = run_search(recipe(*given, "search.trials=2", **sampler), RATE)
+    shutil.rmtree(store.files / "studies")
+    study = run_search(recipe(*given, "search.trials=4", **sampler), RATE)
+    assert study.run.run_id == first.run.run_id
+    assert len(store.find(role="trial")) == 8
+
+    raw = np.array([[t.envs[env].score for env in ("small", "large")] for t in study.trials])
+    expected = ((raw - raw.min(axis=0)) / np.ptp(raw, axis=0)).mean(axis=1)
+    assert [trial.score for trial in study.trials] == pytest.approx(expected)
+
+    selection = study.selections[-1]
+    rate = selection.trial.params["nes.learning_rate"]
+    assert rate > 0.001
+    for env, part in selection.envs.items():
+        winner, baseline = result_of(part.winner), result_of(part.baseline)
+        assert winner.settings.env.name == baseline.settings.env.name == env
+        assert winner.settings == baseline.settings.replace({"nes.learning_rate": rate})
+        assert study.run.metrics[f"test/return/{env}"] == winner.test_return
+    assert "test/return" not in study.run.metrics
+
+    loaded = evosearch.load_study(study.name)
+    assert list(loaded.winners) == list(loaded.baselines) == ["small", "large"]
+    assert loaded.to_dataframe()["score/large"].tolist() == raw[:, 1].tolist()
+    assert loaded.to_optuna().best_value == pytest.approx(expected.max())
+
+    summary.print_study(study)
+    write_report(study, Path("report.html"))
+    mark_runs(store, study)
+    for shown in capsys.readouterr().out, Path("report.html").read_text():
+        assert "beats the defaults on small, large" in shown
+        assert "large: baseline (defaults)" in shown
+    assert f"trial {selection.trial.number} on large (winner)" in [r.name for r in store.find()]
+
+    reused = Recipe(("experiment=won", "env=acrobot"), folders=recipe().folders).settings()
+    assert (reused.nes.learning_rate, reused.nes.starts) == (rate, "auto")
+    assert (reused.env.id, reused.budget.steps, reused.seed) == ("Acrobot-v1", 20_000_000, 0)
+
+
+def test_the_defaults_keep_each_envs_own_sizes(store):
+    plan = make_plan(
+        store,
+        Recipe(("search=nes", "search.envs=[pendulum,Acrobot-v1]")),
+        ["nes.population_size=range(8,65,8)"],
+    )
+    parts = [plan.scheduler.next_part([])]
+    parts.append(plan.scheduler.next_part(parts))
+    sizes = {plan.parts[part.env].trial_settings(part).nes.population_size for part in parts}
+    assert len(sizes) == 2
+    assert [trial.reference for trial in plan.scheduler.queue] == ["defaults"]  # no DE alone
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("search.envs=[small]", "two envs or more"),
+        ("search.envs=[small,larg]", "On larg, one of search.envs: Unknown option env=larg"),
+        ("search.envs=[small,fussy]", "two envs named small"),
+        ("search.envs=[small,own_decay]", "small and own_decay cannot share l2_decay"),
+        ("search.envs=[small,cartpole] +train.kwargs.unit=2", "On cartpole, one of search.envs"),
+        (f"{BOTH} env=small", "so env cannot"),
+        (f"{BOTH} search.objective=pareto", "cannot pool"),
+        (f"{BOTH} search.save=conf/env/small.yaml", "exists, and no search wrote it"),
+        ("env=small search.objective=miss", "add 'env.metrics=[miss]'"),
+        ("env=small search.objective=retrun", "Did you mean return?"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_run(store, overrides, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        run_search(recipe(*overrides.split()), ["l2_decay=0,0.1"])
+    assert not store.find()
