@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sized_settings import sized
 
+from evosearch import StrategyContract
 from evosearch.strategies.catalogue import built_in, make
 from evosearch.strategies.de import Differential
-from evosearch.training import contract
 
 EXPLORERS = [name for name, kind in built_in().items() if issubclass(kind, Differential)]
 REFINERS = sorted(built_in().keys() - EXPLORERS)
@@ -22,7 +22,7 @@ def overrides_of(name):
 
 
 def suite(name, *more):
-    made = contract.StrategyContract()
+    made = StrategyContract()
     made.overrides = (*overrides_of(name), *more)
     return made
 
@@ -31,7 +31,7 @@ def flat(members):
     return np.zeros(len(members))
 
 
-class TestBuiltIn(contract.StrategyContract):
+class TestBuiltIn(StrategyContract):
     @pytest.fixture(autouse=True, params=built_in())
     def choose(self, request):
         self.overrides = overrides_of(request.param)
