@@ -46,6 +46,7 @@ def merged(
                     config[name][key] = unresolved(chosen)[name][key]
     if env_typed:
         config.env.update(name=None, id=None, factory=None, kwargs={}, threshold=None)
+        config.env.update(compiled=None, metrics=[])
         for name in SETS:
             config[name].kwargs = {}
     return config

@@ -14,29 +14,33 @@ from gymnasium.spaces import flatten
 from evosearch.core.arrays import Doubles
 from evosearch.dynamics.task import Task
 from evosearch.envs.making import Env
+from evosearch.envs.masks import Masks
 
 # Episodes are short and the sums coarse, so that types of CPU that round differently agree.
 _EPISODES, _EPISODE_STEPS, _ALL_STEPS = 12, 30, 60
 _DIGITS = 4
 
 
-def behaviour(env: Env, task: Task | None) -> str:
+def behaviour(env: Env, task: Task | None, obeys_masks: bool = False) -> str:
     """A digest of a few seeded episodes under random actions, and of a task's frozen arrays."""
     with _seeded_globals():
-        episodes = (islice(play(env, seed), _EPISODE_STEPS) for seed in range(_EPISODES))
+        episodes = (
+            islice(play(env, seed, obeys_masks), _EPISODE_STEPS) for seed in range(_EPISODES)
+        )
         steps = list(islice(chain.from_iterable(episodes), _ALL_STEPS))
     series = [*map(np.concatenate, zip(*steps, strict=True)), *frozen_arrays(task)]
     return hashlib.sha256(repr(list(map(_coarse_sums, series))).encode()).hexdigest()[:16]
 
 
-def play(env: Env, seed: int) -> Iterator[tuple[Doubles, Doubles, Doubles]]:
+def play(env: Env, seed: int, obeys_masks: bool) -> Iterator[tuple[Doubles, Doubles, Doubles]]:
     """For each step: what was seen before it, its reward, and whether it was the last."""
     actions = copy.deepcopy(env.action_space)
     actions.seed(seed)
-    observation, ended = env.reset(seed=seed)[0], False
+    masks, (observation, info), ended = Masks(env, obeys_masks), env.reset(seed=seed), False
     while not ended:
         seen = _numbers(flatten(env.observation_space, observation))
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        action = masks.nearest(actions.sample(), masks.read(info))
+        observation, reward, terminated, truncated, info = env.step(action)
         ended = bool(terminated or truncated)
         yield seen, _numbers(reward), _numbers(ended)
 

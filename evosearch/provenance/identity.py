@@ -32,7 +32,8 @@ def identity_of(settings: Settings, backend: str, start: SavedPolicy | None) -> 
 def env_identity(settings: Settings) -> dict[str, str]:
     """The env's and the policy's data files, packages and behaviour, as they are now. It is empty
     for a built-in compiled task. Each key can stand in a sentence."""
-    if settings.policy.target or settings.de.target or settings.nes.target or settings.set_keys:
+    own = settings.policy.target, settings.de.target, settings.nes.target, settings.env.compiled
+    if any(own) or settings.set_keys:
         traced(versions.task_alone(settings), afresh=True)  # A result's record describes it too.
     return traced(settings, afresh=True).identity
 

@@ -114,8 +114,8 @@ def _starting_modules(settings: Settings, code: OwnCode) -> Iterator[str]:
     env, policy = settings.env, settings.policy
     parts = [env, *map(settings.options_of, EpisodeSet)]
     wrappers = [wrapper for part in parts for wrapper in part.wrappers]
-    targets = [env.factory, policy.target, *(wrapper["_target_"] for wrapper in wrappers)]
-    targets += settings.de.target, settings.nes.target
+    targets = [env.factory, env.compiled, policy.target, settings.de.target, settings.nes.target]
+    targets += [wrapper["_target_"] for wrapper in wrappers]
     arguments = [{**wrapper, "_target_": None} for wrapper in wrappers]
     targets += _callables([[part.kwargs for part in parts], policy.kwargs, arguments])
     if spec := registration(env):

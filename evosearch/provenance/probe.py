@@ -23,6 +23,7 @@ import cloudpickle
 import psutil
 
 from evosearch.core.processes import ONE_THREAD, become_worker
+from evosearch.core.seeds import EpisodeSet
 from evosearch.core.stamps import stamp
 from evosearch.dynamics.task import Task
 from evosearch.envs import making
@@ -83,7 +84,8 @@ def probe(settings: Settings) -> Notes:
 
 
 def behaviour_here(settings: Settings) -> str:
-    return " ".join(behaviour(env, task) for env, task in _each_env(settings))
+    obeys_masks = settings.env.action_masks
+    return " ".join(behaviour(env, task, obeys_masks) for env, task in _each_env(settings))
 
 
 def main() -> None:
@@ -162,17 +164,19 @@ def _explore(recipe: bytes, watcher: _Watcher) -> None:
     watcher.reading = "read again"
     behaviours = []
     for env, task in _each_env(settings):
-        behaviours.append(behaviour(env, task))
+        behaviours.append(behaviour(env, task, settings.env.action_masks))
         if len(behaviours) == len(settings.distinct_envs):  # before what follows can fail
             watcher.note("behaviour", " ".join(behaviours))
         if settings.policy.target:
             build_network(settings.policy, env.observation_space, env.action_space, 0)
         for base in type(env.unwrapped).__mro__:
             watcher.note("module", base.__module__)
-        for _ in islice(play(env, seed=0), _LONG_EPISODE_STEPS):
+        for _ in islice(play(env, 0, settings.env.action_masks), _LONG_EPISODE_STEPS):
             pass
         for name, text in _texts_held(env):
             watcher.note("held", f"{name}={text}")
+    for episodes in EpisodeSet.TRAIN, EpisodeSet.VALIDATION:  # A port may read files of its own.
+        making.create_port(settings.env_of(episodes))
 
 
 def _each_env(settings: Settings) -> Iterator[tuple[making.Env, Task | None]]:

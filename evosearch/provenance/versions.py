@@ -115,7 +115,8 @@ def env_differences(first: Path, second: Path) -> list[str]:
 
 def task_alone(settings: Settings) -> Settings:
     """What decides whether two test returns are on the same task."""
-    alone = {"env": settings.env_of(EpisodeSet.TEST), "policy": PolicySettings(name="linear")}
+    env = settings.env_of(EpisodeSet.TEST).model_copy(update={"compiled": None})
+    alone = {"env": env, "policy": PolicySettings(name="linear")}
     for section in settings.de, settings.nes:
         shared = {key: value for key, value in section.revealed().items() if key not in section.own}
         alone[section.phase] = section.parse(shared | {"_target_": None})

@@ -25,6 +25,7 @@ class Candidate:
     weights: Floats
     normaliser: Normaliser
     validation_return: float
+    validation_metrics: dict[str, float]
 
 
 class Evolution:
@@ -105,7 +106,7 @@ class Evolution:
         # A tie goes to the later policy, which has had longer to become robust.
         is_best = self.chosen is None or score >= self.chosen.validation_return
         if is_best or self._settings.validation.keep == "last":
-            self.chosen = Candidate(weights, normaliser, score)
+            self.chosen = Candidate(weights, normaliser, score, self._episodes.latest_metrics)
         return score
 
     def _generation(
