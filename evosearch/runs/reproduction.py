@@ -14,6 +14,7 @@ from evosearch.core.tags import Tag
 from evosearch.errors import UserError
 from evosearch.policies.saved import SavedPolicy
 from evosearch.provenance import versions
+from evosearch.reporting import text
 from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Progress, Result
@@ -70,7 +71,8 @@ class Original:
     @cached_property
     def folder(self) -> Path:
         if self.record.role == "grid":
-            raise UserError("That is a grid. Give one of its runs: `evosearch list` shows them.")
+            listing = text.command("list", self.record.run_id, "--rows", "runs")
+            raise UserError(f"That is a grid. Give one of its runs: `{listing}` shows them.")
         return self.record.folder()
 
     @cached_property

@@ -9,10 +9,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from made_up_records import make_wide_study
+from made_up_records import make_result, make_run, make_wide_study
 from playwright.sync_api import expect
 
 from evosearch.cli.main import main
+from evosearch.reporting.grids import documents
+from evosearch.reporting.grids.groups import Grid
 from evosearch.reporting.report import write_report
 from evosearch.runs.studies import read_study
 from evosearch.tracking.store import Store
@@ -78,6 +80,19 @@ def test_no_screen_cuts_anything_off_or_hides_the_winner(page, reports, name, wi
     assert rows.count() == 40
     assert cut_off(page) == []
     assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_grids_page_cuts_nothing_off(page, tmp_path, width):
+    names = (f"nes._target_=my_package.strategies:Strategy{n} policy.hidden=[64,64]" for n in "AB")
+    runs = [make_run(tmp_path, make_result([1.0, 2.0]), name=name) for name in names]
+    parent = make_run(tmp_path, role="grid")
+    documents.write_report(parent, Grid.of(runs), tmp_path / "grid.html")
+    show(page, tmp_path / "grid.html", width)
+    for box in page.locator(".unfold input").all():
+        box.check()
+    assert page.locator("figure").count() == 4
+    assert cut_off(page) == []
 
 
 def test_a_phone_shows_the_test_return_first_and_figures_with_legible_text(page, reports):
