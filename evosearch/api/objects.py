@@ -46,6 +46,15 @@ class Run:
         return self.result.validation_return
 
     @property
+    def test_metrics(self) -> dict[str, float]:
+        """The mean of each of `env.metrics`."""
+        return self.result.test_metrics
+
+    @property
+    def validation_metrics(self) -> dict[str, float]:
+        return self.result.validation_metrics
+
+    @property
     def env_steps(self) -> int:
         return self.result.env_steps
 

@@ -12,10 +12,14 @@ from evosearch.core.seeds import EpisodeSet
 from evosearch.errors import UserError
 from evosearch.provenance.versions import env_differences
 from evosearch.reporting import figures, plotting, text
+from evosearch.reporting.summary import metric_findings
 from evosearch.reporting.verdict import caveats, is_bounded, noise_of, result_of, span
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
 from evosearch.settings.env import EnvSettings
+
+_NOT_OF_THE_TASK = "name", "threshold", "kwargs", "metrics", "compiled", "action_masks"
+"""`kwargs` is a key only when it is empty."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ def _setting_differences(first: _Run, second: _Run, episodes: EpisodeSet) -> lis
 
 def _task_settings(env: EnvSettings) -> dict[str, Any]:
     """What decides the returns. A value that only repeats the registered one changes nothing."""
-    settings = env.flat() | {"name": None, "threshold": None, "kwargs": None}
+    settings = env.flat() | dict.fromkeys(_NOT_OF_THE_TASK)
     if (spec := gymnasium.registry.get(env.id or "")) is None:
         return settings
     registered = {f"kwargs.{key}": value for key, value in spec.kwargs.items()}
@@ -157,6 +161,8 @@ def _rank(task: Sequence[_Run]) -> None:
             "yellow",
         )
     for run in task:
+        for finding in metric_findings(run.result):
+            text.say(f"{run.label}: {finding}")
         for caveat in caveats(run.result, "its "):
             text.say(f"{run.label}: {caveat}", "yellow")
     for run in others:

@@ -1,5 +1,6 @@
 """Runs and ranked trials, as a table for people or as JSON and CSV for scripts."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Literal
@@ -22,7 +23,7 @@ from evosearch.results.records import RunRecord, StudyRecord, TrialRecord
 Format = Literal["table", "json", "csv", "latex"]
 
 _METRICS = ("validation/return", "test/return", "env_steps")
-RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
+_RUN_COLUMNS = ("run_id", "name", "role", "env", "state", "started", *_METRICS)
 _TRIAL_COLUMNS = (
     "rank", "number", "state", "score", "expected", "share", "steps_to_threshold", "on_front",
     "reference", "winner", "provisional", "run_id", "env_steps", "reason",
@@ -30,11 +31,12 @@ _TRIAL_COLUMNS = (
 
 
 def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
-    rows = [run_row(record) for record in records]
+    columns = run_columns(records)
+    rows = [run_row(record, columns) for record in records]
     if format == "json":
         write_json(rows, sys.stdout)
     elif format == "csv":
-        write_csv(RUN_COLUMNS, rows, sys.stdout)
+        write_csv(columns, rows, sys.stdout)
     elif format == "latex":
         write_latex(runs_table(records), sys.stdout)
     elif records:
@@ -74,6 +76,7 @@ def print_verdict(verdict: Verdict) -> None:
 
 
 def runs_table(records: Sequence[RunRecord]) -> text.Table:
+    metrics = _own_metrics(records)
     rows: list[list[text.Cell]] = [
         [
             text.short_ref(record.run_id),
@@ -82,14 +85,15 @@ def runs_table(records: Sequence[RunRecord]) -> text.Table:
             f"{record.started.astimezone():%Y-%m-%d %H:%M}",
             record.metrics.get("validation/return"),
             record.metrics.get("test/return"),
+            *(record.metrics.get(f"test/{name}") for name in metrics),
             text.count(record.metrics.get("env_steps")),
             record.env,
             record.name,
         ]
         for record in records
     ]
-    header = ["REF", "role", "state", "started", "validation", "test", "steps", "env", "name"]
-    return text.Table(header, rows)
+    header = ["REF", "role", "state", "started", "validation", "test"]
+    return text.Table([*header, *(f"test {x}" for x in metrics), "steps", "env", "name"], rows)
 
 
 def trials_table(study: StudyRecord, trials: Sequence[TrialRecord]) -> text.Table:
@@ -135,9 +139,23 @@ def _remarks(study: StudyRecord, trial: TrialRecord, best: TrialRecord | None) -
     return marks(study, trial) + [remark for remark, applies in remarks.items() if applies]
 
 
-def run_row(record: RunRecord) -> Row:
+def run_columns(records: Sequence[RunRecord]) -> list[str]:
+    names = _own_metrics(records)
+    return [
+        *_RUN_COLUMNS,
+        *(f"{episodes}/{x}" for x in names for episodes in ("validation", "test")),
+    ]
+
+
+def _own_metrics(records: Sequence[RunRecord]) -> list[str]:
+    """The names in any of the runs' `env.metrics`."""
+    lists = dict.fromkeys(record.params.get("env.metrics", "") for record in records)
+    return list(dict.fromkeys(re.findall(r'"([^"]+)"', "".join(lists))))
+
+
+def run_row(record: RunRecord, columns: Sequence[str]) -> Row:
     values = vars(record) | record.metrics | {"started": record.started.isoformat("T", "seconds")}
-    return {column: values.get(column) for column in RUN_COLUMNS}
+    return {column: values.get(column) for column in columns}
 
 
 def _trial_rows(study: StudyRecord) -> list[Row]:

@@ -120,7 +120,8 @@ def _training_pictures(results: dict[str, Result], noise: float | None) -> dict[
 
 def _animation(result: Result, run_own_code: bool) -> dict[str, str]:
     env, policy = result.settings.env_of(EpisodeSet.TEST), result.policy.settings
-    needs_own_code = env.factory or env.wrappers or ":" in (env.id or "") or policy.target
+    named = env.factory, env.compiled, env.wrappers, policy.target
+    needs_own_code = any(named) or ":" in (env.id or "")
     picture = None if needs_own_code and not run_own_code else video.animate(result)
     return {"animation": page.data_uri("webp", picture)} if picture else {}
 
@@ -148,13 +149,15 @@ def _repeats_table(result: Result) -> text.Table:
             str(index),
             repeat.validation_return,
             repeat.test_return,
+            *repeat.test_metrics.values(),
             text.count(repeat.steps),
             text.duration(repeat.seconds),
             "saved" if repeat is result.saved_repeat else "",
         ]
         for index, repeat in enumerate(result.repeats)
     ]
-    return text.Table(["repeat", "validation", "test", "steps", "time", ""], rows)
+    metrics = (f"test {name}" for name in result.test_metrics)
+    return text.Table(["repeat", "validation", "test", *metrics, "steps", "time", ""], rows)
 
 
 def _search_settings(study: StudyRecord) -> dict[str, Any]:

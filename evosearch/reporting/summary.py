@@ -59,7 +59,7 @@ def run_headline(result: Result, noise: float | None = None) -> str:
 
 
 def run_findings(result: Result) -> list[str]:
-    findings = []
+    findings = metric_findings(result)
     if result.test_returns:
         episodes = text.plural(result.settings.test.episodes, "fresh episode")
         findings.append(
@@ -72,6 +72,13 @@ def run_findings(result: Result) -> list[str]:
     cost = f"{text.count(result.env_steps)} steps in {text.duration(result.seconds)}"
     findings.append(f"Trained on {result.settings.env.name}: {cost}, {result.backend} back end.")
     return findings + caveats(result)
+
+
+def metric_findings(result: Result) -> list[str]:
+    """Each of `env.metrics`, as the headline has the return."""
+    return [
+        f"Test {name} {describe_score(result.test_values(name))}." for name in result.test_metrics
+    ]
 
 
 def run_commands(record: RunRecord) -> Commands:

@@ -89,6 +89,8 @@ def write_tables(result: Result, folder: Path) -> None:
             "saved": repeat is result.saved_repeat,
             "episodes_not_finite": sum(repeat.not_finite.values()),
             "episodes_cut": sum(repeat.cut.values()),
+            **{f"validation/{name}": mean for name, mean in repeat.validation_metrics.items()},
+            **{f"test/{name}": mean for name, mean in repeat.test_metrics.items()},
         }
         for index, repeat in enumerate(result.repeats)
     ]

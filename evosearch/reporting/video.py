@@ -18,6 +18,7 @@ from evosearch.core.seeds import EpisodeSet, derive, reset_seed
 from evosearch.envs.contract import Contract
 from evosearch.envs.description import describe
 from evosearch.envs.making import Env, make_env
+from evosearch.envs.masks import Masks
 from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
@@ -53,7 +54,7 @@ def frames(
         )
         weights, normaliser = network.load(policy)
         actor = make_actor(network)
-        contract = Contract(game.observation_space)
+        contract, masks = Contract(game.observation_space), Masks(game, env.action_masks)
         observation = contract.reset(game, reset_seed(seed))
         pictures = _first_picture(game, env.name)
         if not pictures:
@@ -61,7 +62,8 @@ def frames(
         with actor.playing():
             act = actor.start(weights[None], np.zeros(1, np.int64), normaliser)
             for step in range(1, max_steps + 1):
-                [action] = act(np.array([observation], np.float32), [0])
+                mask = masks.as_batch(contract.info, step - 1)
+                [action] = act(np.array([observation], np.float32), [0], mask)
                 observation, _, ended = contract.step(game.step(action), step)
                 if ended or step == max_steps or step % every == 0:
                     pictures.append(np.array(game.render(), np.uint8))

@@ -98,14 +98,13 @@ def evaluate(
     with original.code(trust_source) if original else nullcontext():
         if video:  # First, so that a bad name or an env that cannot render costs no episodes.
             _film(settings, policy, seed, video)
-        returns = experiment.evaluate(settings, policy, settings.test.episodes, seed)
+        outcome = experiment.evaluate_episodes(settings, policy, settings.test.episodes, seed)
         changes = _env_changes(original, settings) if original else []
-    mean = episode_interval(returns)
     return Evaluation(
         env=settings.env_of(EpisodeSet.TEST).name,
-        **_ends(mean),
-        returns=returns,
-        metrics={},
+        **_ends(episode_interval(outcome.returns)),
+        returns=outcome.returns,
+        metrics={name: episode_interval(each) for name, each in outcome.metrics.items()},
         test_return=result.saved_repeat.test_return,
         env_changes=changes,
     )
@@ -145,8 +144,8 @@ def _env_changes(original: Original, settings: Settings) -> list[str]:
     stored = original.result.settings
     if settings.env != stored.env or not settings.test.has_options_of(stored.test):
         return []
-    has_more_than_the_env = stored.set_keys or stored.de.target or stored.nes.target
-    changes = versions.task_changes if has_more_than_the_env else versions.env_changes
+    beside_the_env = stored.set_keys, stored.env.compiled, stored.de.target, stored.nes.target
+    changes = versions.task_changes if any(beside_the_env) else versions.env_changes
     return changes(original.folder, settings)
 
 

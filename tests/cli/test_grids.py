@@ -1,10 +1,13 @@
 """A real grid, through every command that reads one."""
 
 import json
+import re
 import shutil
+from itertools import product
 from pathlib import Path
 
-from small_runs import TRAIN
+import pytest
+from small_runs import TRAIN, WALK
 
 
 def test_a_grid_is_listed_compared_and_exported_to_stand_without_the_store(cli, store):
@@ -38,3 +41,25 @@ def test_a_grid_is_listed_compared_and_exported_to_stand_without_the_store(cli, 
     assert cli("list", "out", "--rows", "groups", "--json").out == groups
     assert cli("report", "out", "-o", "again.html").status == 0
     assert cli("reproduce", f"out/runs/{runs[-1].run_id}", "--trust-source").status == 0
+
+
+def test_an_envs_own_metric_is_shown_wherever_the_return_is(cli, store, folder):
+    """The metric is the reward plus one, so the return says what it must be."""
+    (folder / "walk.py").write_text(WALK.replace("False, {}", "False, {'near': reward + 1}"))
+    grid = cli("-m", *TRAIN, "env.metrics=[near]", "switchover=0,1", "repeats=2").ref
+    for rows, ends in {"runs": [""], "seeds": [""], "groups": ["", "_low", "_high"]}.items():
+        for row, end in product(json.loads(cli("list", grid, "--rows", rows, "--json").out), ends):
+            assert row[f"test/near{end}"] == pytest.approx(row[f"test/return{end}"] + 1)
+    assert r"test near & 95\% interval" in cli("list", grid, "--latex").out
+    assert "test near" in cli("list").out
+
+    first, second = (run.run_id for run in store.find(parent=grid))
+    scores = json.loads(cli("evaluate", first, "--json").out)
+    expected = {end: scores[end] + 1 for end in ("mean", "low", "high")}
+    assert scores["metrics"] == {"near": pytest.approx(expected)}
+    assert "Mean near: " in cli("evaluate", first).out
+    sentence = r"Test near \S+ \(95% interval .* over 2 training seeds"
+    assert len(re.findall(sentence, cli("compare", first, second).out)) == 2
+    assert cli("export", first, "out").status == 0
+    assert re.search(sentence, Path("out/report.html").read_text())
+    assert "test/near" in Path("out/scores.csv").read_text()

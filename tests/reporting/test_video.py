@@ -1,3 +1,4 @@
+import gymnasium
 import imageio.v2 as imageio
 import numpy as np
 import pytest
@@ -28,6 +29,22 @@ def test_frames_show_the_policys_own_episode():
         expected.append(env.render())
     shown = video.frames(settings.env, saved, 4, every=3)
     np.testing.assert_array_equal(shown, [expected[step] for step in (0, 3, 6, 7)])
+
+
+def test_a_filmed_policy_obeys_the_mask():
+    taken = []
+
+    class OneWay(gymnasium.Wrapper):
+        def action_masks(self):
+            return np.arange(2) == len(taken) % 2
+
+        def step(self, action):
+            taken.append(action)
+            return super().step(action)
+
+    settings = settings_for(lambda **kwargs: OneWay(gymnasium.make("CartPole-v1", **kwargs)))
+    video.frames(settings.env, policy_for(settings), 0, max_steps=6)
+    assert taken == [0, 1] * 3
 
 
 @pytest.mark.parametrize("factory", [Sampler, lambda **kwargs: Sampler(**kwargs)])

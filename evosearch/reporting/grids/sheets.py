@@ -1,5 +1,6 @@
 """A grid's tables, each made once for the terminal, the page, LaTeX, CSV and JSON."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,12 +10,11 @@ from evosearch.core.intervals import Interval, difference, finite_mean, mean_int
 from evosearch.reporting import text
 from evosearch.reporting.grids.groups import Grid
 from evosearch.reporting.grids.standings import LEVELS
-from evosearch.reporting.listing import RUN_COLUMNS, run_row
+from evosearch.reporting.listing import run_columns, run_row
 from evosearch.reporting.tables import Row
 from evosearch.reporting.verdict import is_bounded, span
 
 _TITLES = {
-    "test/return": "test return",
     "validation/return": "validation",
     "env_steps": "steps",
     "iqm": "IQM",
@@ -43,7 +43,10 @@ class Sheet:
     def table(self) -> text.Table:
         intervals, header = self._intervals, list(self.keys)
         for name in self.measures:
-            header += [_TITLES.get(name, name), *["95% interval"] * (name in intervals)]
+            header += [
+                _TITLES.get(name, name.replace("/", " ", 1)),
+                *["95% interval"] * (name in intervals),
+            ]
 
         def cells(row: Row) -> Iterator[text.Cell]:
             yield from (text.exact(row.get(key, "")) for key in self.keys)
@@ -83,25 +86,30 @@ def _keys(grid: Grid) -> list[str]:
     return list(dict.fromkeys(["env", *grid.env_keys, *grid.group_keys]))
 
 
+def _tested(grid: Grid) -> list[str]:
+    names = (name for cell in grid.trainings.values() for r in cell for name in r.test_metrics)
+    return [f"test/{name}" for name in dict.fromkeys(["return", *names])]
+
+
 def runs(grid: Grid) -> Sheet:
     """The columns of `list`, and then the swept keys."""
-    rows = [{**member.values, **run_row(member.record)} for member in grid.members]
-    own = [key for key in grid.keys if key not in RUN_COLUMNS]
-    return Sheet([], [*RUN_COLUMNS, *own], rows)
+    columns = run_columns(grid.records)
+    rows = [{**member.values, **run_row(member.record, columns)} for member in grid.members]
+    return Sheet([], list(dict.fromkeys([*columns, *grid.keys])), rows)
 
 
 def seeds(grid: Grid) -> Sheet:
     """Each training, for statistics of your own."""
-    scales = grid.standings.scales
-    rows = [
-        grid.envs[env]
-        | grid.groups[group]
-        | {"training_seed": seed, "test/return": score}
-        | ({"scaled": float(scales[env]([score])[0])} if env in scales else {})
-        for env, group in grid.cells
-        for seed, score in grid.scores(env, group).items()
-    ]
-    return Sheet(_keys(grid), ["training_seed", "test/return", "scaled"], rows)
+    scales, rows = grid.standings.scales, []
+    for (env, group), repeats in grid.trainings.items():
+        scores = grid.scores(env, group)
+        for repeat in repeats:
+            measured = {"training_seed": repeat.seed, "test/return": repeat.test_return}
+            measured |= {f"test/{name}": mean for name, mean in repeat.test_metrics.items()}
+            if env in scales and repeat.seed in scores:
+                measured["scaled"] = float(scales[env]([scores[repeat.seed]])[0])
+            rows.append(grid.envs[env] | grid.groups[group] | measured)
+    return Sheet(_keys(grid), ["training_seed", *_tested(grid), "scaled"], rows)
 
 
 def groups(grid: Grid) -> Sheet:
@@ -116,8 +124,11 @@ def groups(grid: Grid) -> Sheet:
             "env_steps": fmean(repeat.steps for repeat in repeats) if repeats else None,
             "run_id": grid.cells[env, group][0].run_id,
         }
+        for name in {name for repeat in repeats for name in repeat.test_metrics}:
+            values = [repeat.test_metrics.get(name, math.nan) for repeat in repeats]
+            measured[f"test/{name}"] = mean_interval(values)
         rows.append(grid.envs[env] | grid.groups[group] | measured)
-    measures = ["seeds", "test/return", "validation/return", "env_steps"]
+    measures = ["seeds", *_tested(grid), "validation/return", "env_steps"]
     is_pooled = len(grid.cells) < len(grid.members)
     return Sheet(_keys(grid), measures if is_pooled else [*measures, "run_id"], rows)
 
