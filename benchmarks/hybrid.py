@@ -1,6 +1,6 @@
 """Whether the hybrid beats DE alone and NES alone, when each is tuned with equal steps.
 
-python benchmarks/hybrid.py FOLDER [--tiny] [--tasks cartpole acrobot] [workers=2 ...]
+python benchmarks/hybrid.py FOLDER [workers=2 ...] [--tiny] [--tasks cartpole acrobot]
 
 Each method gets one study over all the tasks. Its winner then trains on held-out seeds of each, and
 is tested in Gymnasium. The tables and figures go to FOLDER/paper. The same command resumes.
