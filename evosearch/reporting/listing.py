@@ -40,7 +40,10 @@ def print_runs(records: Sequence[RunRecord], format: Format = "table") -> None:
     elif format == "latex":
         write_latex(runs_table(records), sys.stdout)
     elif records:
-        runs_table(records).print()
+        grids = {record.run_id for record in records if record.role == "grid"}
+        runs_table([record for record in records if record.parent not in grids]).print()
+        if grids:
+            text.say(f"`{text.command('list', 'GRID')}` shows a grid's results.", "dim")
     else:
         text.say(f"No runs here yet. Start with: {text.command('env=cartpole')}")
 

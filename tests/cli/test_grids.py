@@ -22,6 +22,7 @@ def test_a_grid_is_listed_compared_and_exported_to_stand_without_the_store(cli, 
             row["test/return"] == (first.metrics["test/return"] + second.metrics["test/return"]) / 2
         )
     assert "all (scaled IQM)" in (latex := cli("list", ref, "--latex").out)
+    assert [run[:8] in cli("list").out for run in (ref, runs[0].run_id)] == [True, False]
     assert "needs a grid" in cli("list", runs[0].run_id, "--rows", "groups").err
 
     compared = cli("compare", ref, runs[0].run_id, "-o", "curves.pdf").out
@@ -51,7 +52,7 @@ def test_an_envs_own_metric_is_shown_wherever_the_return_is(cli, store, folder):
         for row, end in product(json.loads(cli("list", grid, "--rows", rows, "--json").out), ends):
             assert row[f"test/near{end}"] == pytest.approx(row[f"test/return{end}"] + 1)
     assert r"test near & 95\% interval" in cli("list", grid, "--latex").out
-    assert "test near" in cli("list").out
+    assert "test near" in cli("list", grid, "--rows", "runs").out
 
     first, second = (run.run_id for run in store.find(parent=grid))
     scores = json.loads(cli("evaluate", first, "--json").out)
