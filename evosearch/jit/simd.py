@@ -2,7 +2,8 @@
 
 # mypy: allow-untyped-calls
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -42,33 +43,39 @@ def _new_node(module: Any, kind: Any) -> Any:
     return kind(module, (), name=str(len(module.metadata)))
 
 
-@instruction
-def each_lane(typing: Any, body: Any, *arguments: Any) -> Any:
-    """Call `body(lane, *arguments)` for every lane, like a loop under OpenMP's `simd`.
+@contextmanager
+def simd_loop(builder: Any) -> Iterator[Any]:
+    """Writes a loop over the lanes, like one under OpenMP's `simd`, and gives its index.
 
     It promises LLVM that no lane touches another's memory. Left to prove that itself, LLVM gives
     up on a large body. A body that cannot be vectorised still runs, a lane at a time.
     """
+    module, header = builder.module, len(builder.function.blocks)
+    with cgutils.for_range(builder, cgutils.intp_t(LANES)) as loop:
+        yield loop.index
+        latch = builder.block
+    group, hints = _new_node(module, _AccessGroup), _new_node(module, ir.MDValue)
+    for block in builder.function.blocks[header:]:
+        for operation in block.instructions:
+            if isinstance(operation, ir.CallInstr | ir.LoadInstr | ir.StoreInstr):
+                operation.set_metadata("llvm.access.group", group)
+    hints.operands = (
+        hints,
+        module.add_metadata(["llvm.loop.parallel_accesses", group]),
+        module.add_metadata(["llvm.loop.unroll.disable"]),
+    )
+    latch.terminator.set_metadata("llvm.loop", hints)
+
+
+@instruction
+def each_lane(typing: Any, body: Any, *arguments: Any) -> Any:
+    """Call `body(lane, *arguments)` for every lane, in a `simd_loop`."""
     call = body.get_call_type(typing, (types.intp, *arguments), {})
 
     def write(context: Any, builder: Any, _: Any, values: Any) -> None:
-        module = builder.module
         unpacked = cgutils.unpack_tuple(builder, values[1])
-        header = len(builder.function.blocks)
-        with cgutils.for_range(builder, context.get_constant(types.intp, LANES)) as loop:
-            context.get_function(body, call)(builder, (loop.index, *unpacked))
-            latch = builder.block
-        group, hints = _new_node(module, _AccessGroup), _new_node(module, ir.MDValue)
-        for block in builder.function.blocks[header:]:
-            for operation in block.instructions:
-                if isinstance(operation, ir.CallInstr):
-                    operation.set_metadata("llvm.access.group", group)
-        hints.operands = (
-            hints,
-            module.add_metadata(["llvm.loop.parallel_accesses", group]),
-            module.add_metadata(["llvm.loop.unroll.disable"]),
-        )
-        latch.terminator.set_metadata("llvm.loop", hints)
+        with simd_loop(builder) as lane:
+            context.get_function(body, call)(builder, (lane, *unpacked))
 
     return types.void(body, types.StarArgTuple.from_types(arguments)), write
 
