@@ -16,7 +16,7 @@ COMPILE_ERRORS = NumbaError, UnsupportedBytecodeError
 _SCALAR = types.Float | types.Integer | types.Boolean
 _RULES = (
     "A task's functions take no slices, allocate nothing, index with integers, write only to the "
-    "state and the observation, and call only functions under @jit."
+    "state, the observation and the mask, and call only functions under @jit."
 )
 
 

@@ -1,5 +1,6 @@
 """A task's functions, joined into a reset of one lane and a step of all of them."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,13 +26,16 @@ from evosearch.jit.vectors import FAULT, SPILL, VectorType, view_of
 LIVE, IRREGULAR, TERMINATED, REWARD, _FIRST_VECTOR = range(SPILL + 1, SPILL + 6)
 # Rows of the clock array.
 KEY, STEPS = range(2)
-_WRITABLE = "state", "observation"
+NO_LEGAL_ACTION = 100
+"""A code in the FAULT row, beyond those of the vectors."""
+_WRITABLE = "state", "observation", "mask"
 _ARGUMENTS = {
     "reset": ("state", "reset's draws", "parameters"),
     "observe": ("state", "observation"),
     "step": ("state", "action", "step's draws", "parameters"),
     "prepare": ("state", "action", "step's draws", "parameters"),
     "resolve": ("state", "parameters"),
+    "mask": ("state", "mask", "parameters"),
 }
 # Inlined by Numba, since LLVM optimises the whole task again for each function around it.
 _pasted = jit_with(inline="always", boundscheck=False)
@@ -40,7 +44,8 @@ _pasted = jit_with(inline="always", boundscheck=False)
 class Lanes:
     """For kernels: `start(scratch, clock, lane, seed)` and `advance(scratch, clock, all_live)`.
 
-    The caller fills the action's rows before `advance`, and reads the observation's after either.
+    The caller fills the action's rows before `advance`, and reads the observation's and the
+    mask's after either.
     A GPU thread has `one_lane`: its arrays have a single column.
     """
 
@@ -50,7 +55,8 @@ class Lanes:
         sizes = {
             "state": task.state_size,
             "observation": flatdim(task.observation_space),
-            "action": flatdim(space) if isinstance(space, Box) else 1,
+            "mask": flatdim(space) if task.mask else 0,
+            "action": math.prod(space.shape or ()),
             "reset's draws": task.reset_draws,
             "step's draws": task.step_draws,
             "parameters": len(task.parameters),
@@ -94,6 +100,11 @@ class Lanes:
 
     def fault(self, code: int) -> UserError:
         """The error that a code in the FAULT row stands for."""
+        if code == NO_LEGAL_ACTION:
+            return UserError(
+                "The task's mask leaves no legal action. End the episode there, or allow an action "
+                "that does nothing."
+            )
         name, rows = list(self.rows.items())[code - 1]
         return UserError(f"The task indexed {name} out of range: its length is {len(rows)}.")
 
@@ -109,14 +120,23 @@ class Lanes:
 
     def _join(self) -> tuple[Callable[..., None], Callable[..., None]]:
         task, rows, is_split = self.task, self.rows, self.task.prepare is not None
-        reset, observe, step, prepare, resolve = self._functions.values()
-        state, observation, action, reset_draws, step_draws, parameters = map(
+        reset, observe, step, prepare, resolve, mask = self._functions.values()
+        state, observation, legal, action, reset_draws, step_draws, parameters = map(
             view_of, self._vectors.values()
         )
         cleared = rows["state"].start, rows["observation"].stop
         reset_row, reset_count = rows["reset's draws"].start, task.reset_draws
         step_row, step_count = rows["step's draws"].start, task.step_draws
         count, across = self._count, each_lane if self._count == LANES else _only_lane
+        is_masked, masked = task.mask is not None, (rows["mask"].start, rows["mask"].stop)
+        if not isinstance(task.observation_space, Box):
+            observe = _on_zeros(observe)
+
+        @unchecked
+        def mask_lane(lane: int, scratch: Vector) -> None:
+            for row in range(masked[0], masked[1]):
+                scratch[row, lane] = 1
+            mask(state(scratch, lane), legal(scratch, lane), parameters(scratch, lane))
 
         @_pasted
         def start(scratch: Vector, clock: Integers, lane: int, seed: int) -> None:
@@ -128,6 +148,8 @@ class Lanes:
                 scratch[reset_row + slot, lane] = draw(clock[KEY, lane], 0, slot)
             reset(state(scratch, lane), reset_draws(scratch, lane), parameters(scratch, lane))
             observe(state(scratch, lane), observation(scratch, lane))
+            if is_masked:
+                mask_lane(lane, scratch)
 
         @unchecked
         def inputs(scratch: Vector, lane: int) -> tuple[Vector, Vector, Vector, Vector]:
@@ -143,6 +165,8 @@ class Lanes:
             if all_live or scratch[LIVE, lane]:
                 scratch[REWARD, lane], scratch[TERMINATED, lane] = step(*inputs(scratch, lane))
                 observe(state(scratch, lane), observation(scratch, lane))
+                if is_masked:
+                    mask_lane(lane, scratch)
 
         @unchecked
         def prepare_lane(lane: int, scratch: Vector) -> None:
@@ -170,6 +194,18 @@ class Lanes:
 
 def _jitted(function: Any) -> Any:
     return function if isinstance(function, Jitted) or is_jitted(function) else jit(function)
+
+
+def _on_zeros(observe: Callable[..., None]) -> Callable[..., None]:
+    """A one-hot part then takes one write."""
+
+    @unchecked
+    def clear_and_observe(state: Vector, observation: Vector) -> None:
+        for i in range(len(observation)):
+            observation[i] = 0
+        observe(state, observation)
+
+    return clear_and_observe
 
 
 def _nothing(*_: Vector) -> bool:

@@ -1,12 +1,12 @@
 """What a compiled task provides. Built-in tasks and users' own use this same interface."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from numpy.typing import NDArray
 
 from evosearch.errors import UserError
@@ -25,15 +25,15 @@ class Task:
     of varying length or calls to libm.
     """
 
-    observation_space: Box
-    action_space: Box | Discrete
+    observation_space: Space[Any]
+    action_space: Box | Discrete | MultiDiscrete
     max_episode_steps: int
     state_size: int
 
     reset: Callable[[Vector, Vector, Vector], None]
     """(state, draws, parameters)"""
     observe: Callable[[Vector, Vector], None]
-    """(state, observation)"""
+    """(state, observation), which it writes as `gymnasium.spaces.flatten` would"""
     step: Callable[[Vector, Vector, Vector, Vector], tuple[float, bool]]
     """(state, action, draws, parameters) -> (reward, terminated)"""
 
@@ -50,6 +50,11 @@ class Task:
     resolve: Callable[[Vector, Vector], None] | None = None
     """(state, parameters), run one episode at a time"""
 
+    mask: Callable[[Vector, Vector, Vector], None] | None = None
+    """(state, legal, parameters). `legal` holds a 1 for each choice, and it clears illegal ones."""
+    metrics: Mapping[str, int] = field(default_factory=dict)
+    """For each key of `info`, the index of its value in the state."""
+
     def __post_init__(self) -> None:
         least = {"max_episode_steps": 1, "state_size": 0, "reset_draws": 0, "step_draws": 0}
         for name, lowest in least.items():
@@ -59,8 +64,18 @@ class Task:
                 name,
                 f"an integer >= {lowest}",
             )
-        _require(isinstance(self.observation_space, Box), "observation_space", "a Box")
-        _require(isinstance(self.action_space, Box | Discrete), "action_space", "a Box or Discrete")
+        flattens = isinstance(space := self.observation_space, Space) and space.is_np_flattenable
+        _require(flattens, "observation_space", "a Gymnasium space that flattens to a fixed size")
+        is_choice = isinstance(self.action_space, Discrete | MultiDiscrete)
+        is_supported = is_choice or isinstance(self.action_space, Box)
+        _require(is_supported, "action_space", "a Box, Discrete or MultiDiscrete")
+        _require(self.mask is None or callable(self.mask), "mask", "a function")
+        _require(self.mask is None or is_choice, "mask", "None when its actions are a Box")
+        are_fields = isinstance(self.metrics, Mapping) and all(
+            isinstance(index, int | np.integer) and 0 <= index < self.state_size
+            for index in self.metrics.values()
+        )
+        _require(are_fields, "metrics", "a dict from names to indices into the state")
         _require(self.dtype in (np.float32, np.float64), "dtype", "np.float32 or np.float64")
         is_flat = np.iterable(self.parameters) and all(isinstance(x, Real) for x in self.parameters)
         _require(is_flat, "parameters", "a tuple of numbers")

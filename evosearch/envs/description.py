@@ -34,6 +34,7 @@ _STEPS = 100
 _MEASURED_EPISODES, _MEASURED_STEPS = 8, 1000
 _described: dict[tuple[Path, str], EnvInfo] = {}
 _measured: dict[tuple[Path, str], list[int]] = {}
+_ports: dict[tuple[Path, str], Task | None] = {}
 
 
 def describe(env: EnvSettings) -> EnvInfo:
@@ -42,6 +43,15 @@ def describe(env: EnvSettings) -> EnvInfo:
     if key not in _described:
         _described[key] = _describe_builtin(env) or _describe_by_playing(env)
     return _described[key]
+
+
+def compiled_task(env: EnvSettings) -> Task | None:
+    """What a kernel plays in the env's place. A port stands for the env without any wrapper."""
+    if env.compiled is None or env.wrappers:
+        return describe(env).task
+    if (key := _key(env)) not in _ports:
+        _ports[key] = making.create_port(env)
+    return _ports[key]
 
 
 def random_episode_lengths(env: EnvSettings) -> list[int]:
@@ -55,6 +65,7 @@ def forget_descriptions() -> None:
     """For when the same names come to stand for other code."""
     _described.clear()
     _measured.clear()
+    _ports.clear()
 
 
 def _key(env: EnvSettings) -> tuple[Path, str]:

@@ -1,6 +1,7 @@
 """Making the env that the settings name."""
 
 import copy
+import dataclasses
 import importlib.util
 import inspect
 import re
@@ -132,7 +133,8 @@ def create(env: EnvSettings, render_mode: str | None = None) -> Env | Task:
     check_arguments(creator, (), (spec.kwargs if spec else {}) | kwargs, env.kwargs_key)
     try:
         if spec is None:
-            return creator(**kwargs)  # type: ignore[no-any-return]
+            made: Env | Task = creator(**kwargs)
+            return _as_played(made, env) if isinstance(made, Task) else made
         with naming_old_gym():
             return gymnasium.make(spec, disable_env_checker=True, **kwargs)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
@@ -154,7 +156,11 @@ def create_port(env: EnvSettings) -> Task | None:
     check_arguments(creator, (), kwargs, "env.compiled is given the env's kwargs")
     if not isinstance(task := creator(**kwargs), Task):
         raise UserError(f"env.compiled must return a Task, not {type(task).__name__}.")
-    return task
+    return _as_played(task, env)
+
+
+def _as_played(task: Task, env: EnvSettings) -> Task:
+    return dataclasses.replace(task, mask=None) if task.mask and not env.action_masks else task
 
 
 def _entry_point(spec: EnvSpec) -> Callable[..., Any]:

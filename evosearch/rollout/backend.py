@@ -3,15 +3,17 @@
 To add one, write a `Driver`, describe it in `BACKENDS`, and allow its name in `Settings.backend`.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, cast
 
 from loky import cpu_count
 
 from evosearch.core.seeds import EpisodeSet
 from evosearch.dynamics.task import Task
-from evosearch.envs.description import describe
+from evosearch.envs.description import compiled_task
 from evosearch.envs.sets import may_clash
 from evosearch.errors import UserError
 from evosearch.policies.mlp import Mlp
@@ -20,6 +22,8 @@ from evosearch.rollout.request import Driver
 from evosearch.rollout.routing import RoutingDriver
 from evosearch.settings.env import EnvSettings
 from evosearch.settings.run import Settings
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,13 @@ def _open_gymnasium(env: EnvSettings, network: Network, workers: int) -> Driver:
 def _open_cpu(env: EnvSettings, network: Mlp, workers: int) -> Driver:
     from evosearch.rollout.cpu.driver import CpuDriver
 
-    return CpuDriver(cast(Task, describe(env).task), network, workers)
+    return CpuDriver(cast(Task, compiled_task(env)), network, workers)
 
 
 def _open_cuda(env: EnvSettings, network: Mlp, workers: int) -> Driver:
     from evosearch.rollout.cuda.driver import CudaDriver
 
-    return CudaDriver(cast(Task, describe(env).task), network)
+    return CudaDriver(cast(Task, compiled_task(env)), network)
 
 
 BACKENDS = {
@@ -72,7 +76,7 @@ def choose_backend(settings: Settings, network: Network) -> str:
     name = "compiled" if settings.backend == "auto" else settings.backend
     if not BACKENDS[name].compiled:
         return name
-    if describe(env := settings.env_of(EpisodeSet.TRAIN)).task is None:
+    if compiled_task(env := settings.env_of(EpisodeSet.TRAIN)) is None:
         obstacle = f"{env.name}, with these kwargs and wrappers, has no compiled task"
     elif not isinstance(network, Mlp):
         obstacle = f"policy={settings.policy.name} cannot be compiled (mlp and linear can)"
@@ -80,21 +84,36 @@ def choose_backend(settings: Settings, network: Network) -> str:
         return name
     if settings.backend != "auto":
         raise UserError(f"backend={settings.backend}: {obstacle}. Use backend=auto.")
+    if env.compiled:
+        _notice(f"env.compiled is not used, so training is slower: {obstacle}.")
     return REFERENCE
 
 
 def validation_backend(settings: Settings, training: str) -> str:
     """The one that trains, if it can play the validation env."""
-    return training if describe(settings.env_of(EpisodeSet.VALIDATION)).task else REFERENCE
+    env = settings.env_of(EpisodeSet.VALIDATION)
+    if not BACKENDS[training].compiled or (task := compiled_task(env)) is None:
+        return REFERENCE
+    if lacking := [name for name in env.metrics if name not in task.metrics]:
+        _notice(
+            f"The port has no metric {lacking[0]}, so validation plays the env, which is slower."
+        )
+        return REFERENCE
+    return training
+
+
+@cache
+def _notice(text: str) -> None:
+    _log.warning("%s", text)
 
 
 def open_driver(settings: Settings, training: str, network: Network, workers: int) -> Driver:
     """It plays the training and the validation episodes, each on their own env."""
     trained, validated, _ = settings.envs.values()
     driver = BACKENDS[training].open_driver(trained, network, workers)
-    if validated is trained:
-        return driver
     validator = BACKENDS[validation_backend(settings, training)]
+    if validated is trained and validator is BACKENDS[training]:
+        return driver
     drivers = {
         EpisodeSet.TRAIN: driver,
         EpisodeSet.VALIDATION: validator.open_driver(validated, network, workers),

@@ -15,6 +15,7 @@ from evosearch.core.intervals import finite_mean
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds
 from evosearch.core.stamps import require_unchanged
 from evosearch.envs.description import describe
+from evosearch.envs.port.agreement import require_agreement
 from evosearch.envs.sets import describe_sets
 from evosearch.policies.network import Network, build_network
 from evosearch.policies.normaliser import Normaliser
@@ -128,6 +129,9 @@ class Experiment:
         require_memory(settings, network.size)
         self.backend = choose_backend(settings, network)
         backends = self.backend, validation_backend(settings, self.backend)
+        for name, env in zip(backends, settings.envs.values(), strict=False):
+            if env.compiled and BACKENDS[name].compiled:
+                require_agreement(env)
         self.runs_in_threads = all(BACKENDS[name].runs_in_threads for name in backends)
         self.most_together = most_together(settings, network.size)
         self._initial = network.load(start) if start else None

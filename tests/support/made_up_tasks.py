@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numba
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from evosearch.dynamics.maths import jit
 from evosearch.dynamics.task import Task
@@ -63,6 +63,30 @@ CONTINUOUS = Task(
     resolve=resolve,
 )
 DISCRETE = replace(CONTINUOUS, action_space=Discrete(5, start=-2), dtype=np.float64)
+
+
+@jit
+def observe_parts(state, observation):
+    observation[0], observation[1] = state[X], state[Y]
+    observation[2 + int(state[Y])] = 1
+
+
+@jit
+def mask(state, legal, parameters):
+    """Forbids one value of each choice, or with a negative parameter all of the second."""
+    legal[int(3 * state[X])] = legal[3 + int(state[Y] > 2)] = 0
+    if parameters[0] < 0:
+        legal[3] = legal[4] = 0
+
+
+MASKED = replace(
+    CONTINUOUS,
+    observation_space=Dict([("place", Box(-5, 5, (2,))), ("band", Discrete(4))]),
+    action_space=MultiDiscrete([3, 2], start=[-1, 4]),
+    observe=observe_parts,
+    mask=mask,
+    metrics={"jumps": JUMPS, "x": X},
+)
 
 
 def make_mlp(task, hidden, activation="tanh"):

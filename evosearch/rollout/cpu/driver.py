@@ -14,7 +14,7 @@ from evosearch.dynamics.task import Task
 from evosearch.jit.simd import LANES, lane_array
 from evosearch.policies.mlp import Mlp
 from evosearch.rollout.cpu.kernel import build_kernel
-from evosearch.rollout.episode import MOMENTS, check_shapes, outcome_of
+from evosearch.rollout.episode import check_shapes, first_moment, outcome_of
 from evosearch.rollout.request import Outcome, Request
 
 _WEIGHTS_IN_CACHE = 128 * 1024
@@ -33,7 +33,7 @@ def _compiled(task: Task) -> tuple[Lanes, Callable[..., None]]:
 class CpuDriver:
     def __init__(self, task: Task, mlp: Mlp, workers: int) -> None:
         self._lanes, self._kernel = _compiled(task)
-        self._mlp = mlp
+        self._mlp, self._moments = mlp, first_moment(task)
         self._seconds_per_episode = math.inf
         self._lane_count = min(max(_WEIGHTS_IN_CACHE // mlp.size, 1), LANES)
         self._workspaces = [self._new_workspace() for _ in range(workers)]
@@ -51,7 +51,7 @@ class CpuDriver:
         return (
             *self._lanes.new_arrays(),
             lane_array(2, np.int64),
-            lane_array(MOMENTS + 2 * mlp.sizes[0], np.float64),
+            lane_array(self._moments + 2 * mlp.sizes[0], np.float64),
             lane_array(sum(mlp.sizes), np.float32),
             lane_array(mlp.size if self._lane_count == LANES else 0, np.float32),
             np.zeros(sum(mlp.sizes), np.float32),
@@ -63,7 +63,7 @@ class CpuDriver:
     def _play(self, request: Request) -> Outcome:
         episodes, observations = len(request.seeds), self._mlp.sizes[0]
         check_shapes(request, self._mlp)
-        results = np.empty((episodes, MOMENTS + 2 * observations * request.measure))
+        results = np.empty((episodes, self._moments + 2 * observations * request.measure))
         tickets = np.zeros(1, np.int64)
         job = (
             np.ascontiguousarray(request.weights, np.float32),
@@ -77,7 +77,7 @@ class CpuDriver:
         )
         if episodes:
             self._share_out(job, episodes)
-        return outcome_of(request, results)
+        return outcome_of(request, results, self._lanes.task)
 
     def _share_out(self, job: tuple[Any, ...], episodes: int) -> None:
         worthwhile = episodes * self._seconds_per_episode / _SECONDS_WORTH_A_THREAD

@@ -12,7 +12,7 @@ from evosearch.dynamics.lanes import LIVE, STEPS, TERMINATED, Lanes
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import unchecked
 from evosearch.jit.simd import LANES, any_lane, each_lane, take_ticket
-from evosearch.rollout.episode import LENGTH, MOMENTS, actor, sensors, tally_lane
+from evosearch.rollout.episode import LENGTH, actor, first_moment, reporter, sensors, tally_lane
 from evosearch.rollout.mlp_kernel import forward_lanes, forward_one, read_only
 
 # Rows of `playing`.
@@ -23,6 +23,8 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
     start, advance = lanes.start, lanes.advance
     observations = len(lanes.rows["observation"])
     (normalise_lane, measure_lane), act_lane = sensors(lanes), actor(lanes)
+    moments, has_metrics = first_moment(lanes.task), bool(lanes.task.metrics)
+    report_lane = reporter(lanes)
 
     def play(
         scratch: Vector,
@@ -44,7 +46,7 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
         tickets: Integers,
         results: Doubles,
     ) -> None:
-        is_narrow, measure = lane_count == LANES, results.shape[1] > MOMENTS
+        is_narrow, measure = lane_count == LANES, results.shape[1] > moments
         for lane in range(LANES):
             scratch[LIVE, lane], playing[_MEMBER, lane] = 0, -1
         live, more = 0, True
@@ -82,6 +84,8 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
             advance(scratch, clock, live == LANES)
             each_lane(tally_lane, scratch, clock, tallies, max_steps)
             if any_lane(scratch, TERMINATED):
+                if has_metrics:
+                    each_lane(report_lane, scratch, tallies)
                 live -= _retire(scratch, clock, playing, tallies, results)
 
     floats, integers = read_only(types.float32), read_only(types.int64)

@@ -17,7 +17,7 @@ from evosearch.policies.mlp import Mlp
 from evosearch.rollout.cuda.base import Device, Kernel
 from evosearch.rollout.cuda.device import find_device
 from evosearch.rollout.cuda.kernel import RAISED, build_kernel
-from evosearch.rollout.episode import LENGTH, MOMENTS, check_shapes, outcome_of
+from evosearch.rollout.episode import LENGTH, check_shapes, first_moment, outcome_of
 from evosearch.rollout.request import Outcome, Request
 
 _WORD = 8  # bytes
@@ -41,7 +41,8 @@ class CudaDriver:
         )
         self._parameters = np.array(task.parameters, task.dtype)
         self._launch_bytes = self._device.launch_bytes()
-        self._measured_columns = MOMENTS + 2 * mlp.sizes[0]
+        self._moments = first_moment(task)
+        self._measured_columns = self._moments + 2 * mlp.sizes[0]
 
     def run(self, requests: Sequence[Request]) -> list[Outcome]:
         for request in requests:
@@ -50,7 +51,7 @@ class CudaDriver:
         launches = self._launches([piece for own in pieces for piece in own])
         results = (rows for launch in launches for rows in self._play(launch))
         return [
-            outcome_of(request, np.concatenate([next(results) for _ in own]))
+            outcome_of(request, np.concatenate([next(results) for _ in own]), self._lanes.task)
             for request, own in zip(requests, pieces, strict=True)
         ]
 
@@ -65,7 +66,7 @@ class CudaDriver:
         one that fetches the results, which have a row for each episode."""
         inputs = self._inputs(requests)
         episodes = sum(len(request.seeds) for request in requests)
-        columns = self._measured_columns if any(r.measure for r in requests) else MOMENTS
+        columns = self._measured_columns if any(r.measure for r in requests) else self._moments
         sizes = [sum(part.size for part in parts) * dtype().itemsize for parts, dtype in inputs]
         sizes += [episodes * columns * _WORD, episodes * self._spare_bytes]
         *starts, end = accumulate((size + -size % _WORD for size in sizes), initial=0)
@@ -110,7 +111,7 @@ class CudaDriver:
                 results = fetch()
             self._raise_faults(int(results[:, LENGTH].min()))
         return [
-            results[start:stop, : None if request.measure else MOMENTS]
+            results[start:stop, : None if request.measure else self._moments]
             for request, (start, stop) in zip(requests, pairwise(edges), strict=True)
         ]
 

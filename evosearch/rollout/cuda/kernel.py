@@ -16,7 +16,16 @@ from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import unchecked
 from evosearch.jit.vectors import FAULT
 from evosearch.rollout.cuda.intrinsics import column_maker, loops, row_reader
-from evosearch.rollout.episode import LENGTH, MOMENTS, RETURN, actor, sensors, tally_lane
+from evosearch.rollout.episode import (
+    LENGTH,
+    METRICS,
+    RETURN,
+    actor,
+    first_moment,
+    reporter,
+    sensors,
+    tally_lane,
+)
 from evosearch.rollout.mlp_kernel import activate
 
 RAISED = 0
@@ -33,7 +42,12 @@ def build_kernel(
     start, advance, act = lanes.start, lanes.advance, actor(lanes)
     observations, dtype = sizes[0], lanes.task.dtype
     weight_count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-    tally_count = MOMENTS + 2 * observations
+    moments, has_metrics, report = (
+        first_moment(lanes.task),
+        bool(lanes.task.metrics),
+        reporter(lanes),
+    )
+    tally_count = moments + 2 * observations
     first_parameter, scratch_rows = lanes.rows["parameters"].start, lanes.rows["parameters"].stop
     is_narrow = weight_count <= _WEIGHTS_ON_STACK
 
@@ -112,8 +126,12 @@ def build_kernel(
         fault = scratch[FAULT, 0]
         double(results, result + RETURN)[0] = tallies[RETURN, 0]
         double(results, result + LENGTH)[0] = -fault if fault else clock[STEPS, 0]
+        if has_metrics:
+            report(0, scratch, tallies)
+            for row in range(METRICS, moments):
+                double(results, result + row)[0] = tallies[row, 0]
         if is_measured:
-            for row in range(MOMENTS, tally_count):
+            for row in range(moments, tally_count):
                 double(results, result + row)[0] = tallies[row, 0]
 
     return play, spare_bytes

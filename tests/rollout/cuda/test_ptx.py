@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib import metadata
 
 import pytest
-from made_up_tasks import CONTINUOUS, DISCRETE, FREE, make_mlp
+from made_up_tasks import CONTINUOUS, DISCRETE, FREE, MASKED, make_mlp
 from numba.core import event
 
 from evosearch.dynamics.lanes import Lanes
@@ -59,6 +59,11 @@ def test_libm_and_long_arrays_are_compiled_in(tmp_path):
     assert ".extern" not in ptx
     assert re.search(r"\[1120000\] = \{", ptx)
     assert "registers" in assemble(ptx, tmp_path)
+
+
+@on_linux
+def test_masks_and_metrics_are_compiled_in(tmp_path):
+    assert "registers" in assemble(ptx_for(MASKED, []), tmp_path)
 
 
 def prints(state, action, draws, parameters):
