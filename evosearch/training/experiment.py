@@ -159,6 +159,7 @@ class Experiment:
         curve, steps = tuple(training.evolution.curve), training.budget.steps
         flat = training.evolution.is_flat
         repeat = Repeat(seed, curve, steps, seconds, chosen.validation_return, flat=flat)
+        repeat = replace(repeat, validation_metrics=chosen.validation_metrics)
         for referee in referees.values():
             repeat = referee.noted_in(repeat)
         return chosen, repeat
