@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete, MultiBinary
+from gymnasium.spaces import Discrete, MultiBinary, Sequence
 from gymnasium.utils.env_checker import check_env
 
 import evosearch
@@ -115,7 +115,7 @@ def test_an_index_mistake_ends_a_training():
     [
         ({"state_size": -1}, "state_size"),
         ({"max_episode_steps": 1.5}, "max_episode_steps"),
-        ({"observation_space": Discrete(2)}, "observation_space"),
+        ({"observation_space": Sequence(Discrete(2))}, "observation_space"),
         ({"action_space": MultiBinary(2)}, "action_space"),
         ({"parameters": 0.5}, "parameters"),
         ({"dtype": np.int32}, "dtype"),

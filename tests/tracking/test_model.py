@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from stored_results import cartpole_settings, log_run, make_result, random_polic
 
 from evosearch.config.compose import compose
 from evosearch.policies.torch_policy import to_module
+from evosearch.tracking.model.writing import write_model
 
 BOX = spaces.Box(-3, 3, (4,))
 IMAGE = spaces.Box(0, 255, (1, 5, 5), np.uint8)
@@ -104,6 +106,21 @@ def test_a_recurrent_model_hands_its_memory_back(store):
         player = to_module(policy)
         for observation, output in zip(episode, outputs, strict=True):
             assert output["actions"][row] == pytest.approx(player.act(observation), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["linear", "gru"])
+def test_a_model_obeys_masks(name, tmp_path):
+    import mlflow.pyfunc
+
+    policy = random_policy(compose(f"policy={name}"), BOX, spaces.Discrete(4))
+    write_model(replace(policy, masked=True), tmp_path / "model")
+    model, batch = mlflow.pyfunc.load_model(str(tmp_path / "model")), np.ones((4, 4))
+    answer = model.predict({"observations": batch, "mask": np.eye(4, dtype=np.int8)})
+    assert (answer["actions"] if name == "gru" else answer).tolist() == [0, 1, 2, 3]
+    with pytest.warns(UserWarning, match="trained with action masks"):
+        model.predict(batch)
+    with pytest.raises(ValueError, match="no legal action"):
+        model.predict({"observations": batch, "mask": np.zeros((4, 4))})
 
 
 def test_a_network_that_cannot_be_exported_gives_a_notice(store, caplog):
