@@ -12,6 +12,7 @@ from stored_results import empty_store
 
 gc.set_threshold(50_000)  # the libraries' objects are many, and walking them is slow
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

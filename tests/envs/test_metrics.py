@@ -1,6 +1,5 @@
 """`env.metrics`, from an episode's last `info` to the store."""
 
-
 import gymnasium
 import numpy as np
 import pytest
