@@ -71,12 +71,12 @@ def compare(runs: list[str], output: Path) -> None:
     from evosearch.reporting.compare import compare
     from evosearch.reporting.grids import documents
 
-    records = [refs.resolve(ref) for ref in runs]
+    subjects = [(record, refs.runs_of(record)) for record in map(refs.find, runs)]
     with disk_errors(output):
-        if any(record.role == "grid" for record in records):
-            documents.compare([(record, refs.runs_of(record)) for record in records], output)
+        if any(record.role == "grid" or len(parts) > 1 for record, parts in subjects):
+            documents.compare(subjects, output)
         else:
-            compare(records, output)
+            compare([run for _, (run,) in subjects], output)
 
 
 def export(ref: str, folder: Path) -> None:

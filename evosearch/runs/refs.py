@@ -34,7 +34,9 @@ def find(ref: str | Path) -> RunRecord:
 
 
 def runs_of(record: RunRecord) -> list[RunRecord]:
-    """A grid's runs, oldest first, from the store or from its export. A run has only itself."""
+    """A grid's runs, oldest first, or a study's winner on each env. A run has only itself."""
+    if record.role == "study":
+        return _winners(Store(create=False), record)
     if record.role != "grid":
         return [record]
     if folder := exported_folder(record.folder()):
@@ -80,10 +82,12 @@ def lookup(store: Store, ref: str) -> RunRecord:
 def resolve_in(store: Store, ref: str) -> RunRecord:
     """As `lookup`, but a study stands for its newest winner."""
     record = lookup(store, ref)
-    if record.role != "study":
-        return record
+    return _winners(store, record)[0] if record.role == "study" else record
+
+
+def _winners(store: Store, record: RunRecord) -> list[RunRecord]:
     if selections := study_of(store, record).selections:
-        return selections[-1].winner
+        return [part.winner for part in selections[-1].parts]
     raise UserError(
         f"The study {record.study!r} has no winner yet. Run its command again to finish it, "
         "or give the id of one of the trials that `evosearch list STUDY` shows."

@@ -50,7 +50,7 @@ def write_tables(grid: Grid, folder: Path) -> None:
 
 
 def compare(subjects: Sequence[tuple[RunRecord, Sequence[RunRecord]]], figure_path: Path) -> None:
-    """Each subject is a grid with its runs, or a run with itself. Their groups stay apart."""
+    """Each subject comes with the runs that it stands for. Their groups stay apart."""
     plotting.check_path(figure_path)
     grid = Grid(
         [
