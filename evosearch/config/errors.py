@@ -99,7 +99,7 @@ def _missing_file(error: MissingConfigException) -> str:
     if group == "hydra/launcher":
         own = "Launchers come with evosearch's joblib and slurm extras."
     if group == "hydra/sweeper/sampler":
-        own = "Other samplers of Hydra's Optuna sweeper have no equivalent here."
+        own = "Name any other Optuna sampler as search.sampler=module:Class."
     if group == "env":
         own = f"A Gymnasium id goes in env.id=... {own}"
     return (

@@ -80,8 +80,8 @@ def _lines(settings: Mapping[str, Any], is_optuna: bool) -> Iterator[str]:
                 yield f"workers={'auto' if value == -1 else written(value)}"
             case "sampler.seed", _:
                 yield f"seed={written(value)}"
-            case "sampler._target_", str() if value in _SAMPLERS:
-                yield f"search.sampler={_SAMPLERS[value]}"
+            case "sampler._target_", str():
+                yield f"search.sampler={_SAMPLERS.get(value, value)}"
             case _ if key in _RENAMED:
                 yield f"{_RENAMED[key]}={written(value)}"
             case _:

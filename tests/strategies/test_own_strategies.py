@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from evosearch.strategies.catalogue import unused_keys
 from evosearch.sweeps.plan import make_plan
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
+from evosearch.training.batching import RequestBatcher
 
 MINE = """\
 import numpy as np
@@ -166,6 +168,20 @@ def test_mistakes_are_refused_before_any_run_exists(cli, folder, overrides, mess
     assert message in ran.err
     assert len(ran.err.splitlines()) <= 2
     assert not list(folder.glob("ml*"))
+
+
+def test_it_resumes_from_a_checkpoint_with_no_code_for_that(folder):
+    settings = settings_of(CLIMBER, "nes.sigma=0.1")
+    interrupted = experiment.Experiment(settings, checkpoints=folder)
+    driver, work = interrupted.open_driver(), interrupted.training(0)
+    with closing(RequestBatcher(driver)) as batcher:
+        batcher.add(0, work)
+        for _ in range(20):
+            assert not batcher.step()
+    work.close()
+    assert (folder / "repeat-0").stat().st_size
+    resumed = experiment.run(settings, test=False, checkpoints=folder)
+    assert resumed.policy.sha256 == experiment.run(settings, test=False).policy.sha256
 
 
 def test_a_wrong_shape_that_comes_late_never_reaches_a_back_end():
