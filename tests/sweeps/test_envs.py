@@ -15,7 +15,8 @@ from evosearch.config.compose import Recipe
 from evosearch.errors import UserError
 from evosearch.reporting import summary
 from evosearch.reporting.report import write_report
-from evosearch.reporting.verdict import result_of
+from evosearch.reporting.verdict import judge, result_of
+from evosearch.runs import refs
 from evosearch.sweeps.marks import mark_runs
 from evosearch.sweeps.plan import make_plan
 from evosearch.sweeps.search import run_search
@@ -78,6 +79,7 @@ def test_one_winner_is_tested_on_each_env_and_the_study_outlives_its_journal(sto
         assert study.run.metrics[f"test/return/{env}"] == winner.test_return
     assert "test/return" not in study.run.metrics
 
+    assert refs.runs_of(refs.find(study.name)) == [part.winner for part in selection.parts]
     loaded = evosearch.load_study(study.name)
     assert list(loaded.winners) == list(loaded.baselines) == ["small", "large"]
     assert loaded.to_dataframe()["score/large"].tolist() == raw[:, 1].tolist()
@@ -128,3 +130,21 @@ def test_what_cannot_work_is_refused_before_any_run(store, overrides, message):
     with pytest.raises(UserError, match=re.escape(message)):
         run_search(recipe(*overrides.split()), ["l2_decay=0,0.1"])
     assert not store.find()
+
+
+def test_a_search_can_tune_for_a_metric_and_still_reports_the_return():
+    """Here the metric is the opposite of the return, so the worst learner must lead."""
+    given = "env=small", "env.metrics=[miss]", "search.objective=miss", "search.trials=3"
+    study = run_search(recipe(*given), RATE)
+    returns = [trial.run.metrics["validation/return"] for trial in study.trials]
+    assert returns == sorted(returns)
+    assert [-trial.score for trial in study.trials] == pytest.approx(returns)
+    assert re.search(r"test miss 0\.\d+ .*, test return -0\.\d+ ", judge(study).headline)
+    assert judge(study).scores.header[2:5] == ["test miss", "95% interval", "test return"]
+    assert study.run.metrics["test/miss"] == pytest.approx(-study.run.metrics["test/return"])
+
+
+def test_a_trial_with_no_finite_value_of_the_metric_fails():
+    given = "env=small", "env.metrics=[never]", "search.objective=never", "search.trials=1"
+    with pytest.raises(UserError, match="No validation episode ended with a finite never"):
+        run_search(recipe(*given), RATE)
