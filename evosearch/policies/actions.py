@@ -41,7 +41,7 @@ class Decoder:
         if isinstance(space, MASKABLE):
             actions = self._choose(scores, xp, masks)
         elif isinstance(space, spaces.Box):
-            rule = box_rule(xp.where, lambda x, low, high: xp.fmin(xp.fmax(x, low), high))
+            rule = box_rule(xp.where, lambda x, low, high: xp.minimum(xp.maximum(x, low), high))
             actions = rule(scores, *map(xp.asarray, self._ranges))
             actions = actions if "float" in self._dtype else actions.round()
         else:
