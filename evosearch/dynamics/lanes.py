@@ -19,6 +19,7 @@ from evosearch.dynamics.task import Task, Vector
 from evosearch.errors import UserError
 from evosearch.jit.cache import compile_cached, fingerprint
 from evosearch.jit.functions import Jitted, jit, jit_with, unchecked
+from evosearch.jit.lockstep import episodes_of
 from evosearch.jit.simd import LANES, each_lane, lane_array
 from evosearch.jit.vectors import FAULT, SPILL, VectorType, view_of
 
@@ -127,6 +128,8 @@ class Lanes:
         cleared = rows["state"].start, rows["observation"].stop
         reset_row, reset_count = rows["reset's draws"].start, task.reset_draws
         step_row, step_count = rows["step's draws"].start, task.step_draws
+        together, in_lockstep = _jitted(task.advance or _nothing), task.advance is not None
+        episodes = episodes_of(self._vectors["state"])
         count, across = self._count, each_lane if self._count == LANES else _only_lane
         is_masked, masked = task.mask is not None, (rows["mask"].start, rows["mask"].stop)
         if not isinstance(task.observation_space, Box):
@@ -147,6 +150,8 @@ class Lanes:
             for slot in range(reset_count):
                 scratch[reset_row + slot, lane] = draw(clock[KEY, lane], 0, slot)
             reset(state(scratch, lane), reset_draws(scratch, lane), parameters(scratch, lane))
+            if in_lockstep:
+                together(episodes(scratch, 1 << lane))
             observe(state(scratch, lane), observation(scratch, lane))
             if is_masked:
                 mask_lane(lane, scratch)
@@ -180,9 +185,13 @@ class Lanes:
                 across(_draw_lane, scratch, clock, step_row + slot, slot)
             if is_split:
                 across(prepare_lane, scratch)
+                irregular = 0
                 for lane in range(count):
                     if scratch[LIVE, lane] and scratch[IRREGULAR, lane]:
                         resolve(state(scratch, lane), parameters(scratch, lane))
+                        irregular |= 1 << lane
+                if in_lockstep:
+                    together(episodes(scratch, irregular))
             # Two copies of the loop, since what a masked store wrote is slow to read back.
             if all_live:
                 across(step_lane, scratch, np.True_)

@@ -49,6 +49,9 @@ class Task:
     """(state, action, draws, parameters) -> whether this episode needs `resolve`"""
     resolve: Callable[[Vector, Vector], None] | None = None
     """(state, parameters), run one episode at a time"""
+    advance: Callable[[Any], None] | None = None
+    """(episodes), in place of `resolve` and for all of them at once: see `jit/lockstep.py`.
+    It also runs after `reset`, since a Box2D env's reset ends with a step."""
 
     mask: Callable[[Vector, Vector, Vector], None] | None = None
     """(state, legal, parameters). `legal` holds a 1 for each choice, and it clears illegal ones."""
@@ -79,7 +82,8 @@ class Task:
         _require(self.dtype in (np.float32, np.float64), "dtype", "np.float32 or np.float64")
         is_flat = np.iterable(self.parameters) and all(isinstance(x, Real) for x in self.parameters)
         _require(is_flat, "parameters", "a tuple of numbers")
-        split = ("prepare", "resolve") if self.prepare or self.resolve else ()
+        second = "advance" if self.advance else "resolve"
+        split = ("prepare", second) if self.prepare or getattr(self, second) else ()
         for name in ("reset", "observe", "step", *split):
             _require(callable(getattr(self, name)), name, "a function")
 
