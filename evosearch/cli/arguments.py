@@ -109,6 +109,8 @@ def command_parser(command: str) -> argparse.ArgumentParser:
                 help="where the curves go; compare.png by default")  # fmt: skip
         case "export":
             add("folder", metavar="DIR", type=Path, help="a new or empty folder")
+            add("--onnx", action="store_true", help="add the policy as policy.onnx")
+            _add_trust(parser)
         case "delete":
             add("refs", metavar="REF", nargs="+", help="a run, a grid or a whole study")
             add("-y", "--yes", action="store_true", help="do not ask first")
@@ -118,5 +120,10 @@ def command_parser(command: str) -> argparse.ArgumentParser:
 def _add_overrides(parser: argparse.ArgumentParser, purpose: str) -> None:
     add = parser.add_argument
     add("overrides", metavar="KEY=VALUE", nargs="*", default=[], help=purpose)
-    add("--trust-source", action="store_true", help="run the code that was stored with the run")
+    _add_trust(parser)
     add("-cd", "--config-dir", action="append", default=[], metavar="DIR", help="your config files")
+
+
+def _add_trust(parser: argparse.ArgumentParser) -> None:
+    purpose = "run the code that was stored with the run"
+    parser.add_argument("--trust-source", action="store_true", help=purpose)

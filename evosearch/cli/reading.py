@@ -79,10 +79,10 @@ def compare(runs: list[str], output: Path) -> None:
             compare([run for _, (run,) in subjects], output)
 
 
-def export(ref: str, folder: Path) -> None:
-    from evosearch.runs.export import export, still_needed
+def export(ref: str, folder: Path, onnx: bool, trust_source: bool) -> None:
+    from evosearch.runs.export import ONNX, export, still_needed
 
-    record = export(ref, folder)
+    record = export(ref, folder, onnx=onnx, trust_source=trust_source)
     if record.role == "grid":
         text.say(
             f"Exported {record.name} to {folder}: report.html, table.tex, CSV, JSON, figures/."
@@ -91,6 +91,8 @@ def export(ref: str, folder: Path) -> None:
         return
     trust = ["--trust-source"] if (folder / SOURCE).is_dir() or (folder / DATA).is_dir() else []
     text.say(f"Exported {record.run_id} to {folder}")
+    if onnx:
+        text.say(f"{folder / ONNX} is the whole policy, and needs only an ONNX runtime.")
     if needs := still_needed(folder):
         text.say("The folder does not hold these, which it needs:\n  " + "\n  ".join(needs))
     text.say(f"{'Wherever they are' if needs else 'Anywhere'}, with no store:")

@@ -19,16 +19,20 @@ from evosearch.reporting.verdict import noise_of
 from evosearch.results.records import RunRecord
 from evosearch.results.training import Result
 from evosearch.runs import refs
+from evosearch.runs.reproduction import Original
 from evosearch.runs.stored_env import parents_file
 from evosearch.runs.studies import find_study, study_of
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
 from evosearch.tracking.store import Store
 
+ONNX = "policy.onnx"
 _REPORT = "report.html"
 
 
-def export(ref: str | Path, folder: str | Path) -> RunRecord:
+def export(
+    ref: str | Path, folder: str | Path, *, onnx: bool = False, trust_source: bool = False
+) -> RunRecord:
     """Gives the record of the exported run, as `folder` now holds it."""
     target = Path(folder).expanduser().resolve()
     with disk_errors(target):
@@ -38,14 +42,26 @@ def export(ref: str | Path, folder: str | Path) -> RunRecord:
     # Drawn elsewhere first, so that a failure leaves nothing in the way of a second try.
     with disk_errors(target), tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "export")
+        if onnx:  # First, since it is what may be refused.
+            _write_onnx(Original(record), Path(scratch, ONNX), trust_source)
         if refs.exported_folder(ref):
             shutil.copytree(record.folder(), draft, symlinks=record.role == "grid")
         elif record.role == "grid":
             _write_grid(record, draft)
         else:
             _write_run(record, draft)
+        if onnx:
+            Path(scratch, ONNX).replace(draft / ONNX)
         shutil.copytree(draft, target, symlinks=True, dirs_exist_ok=True)
     return refs.read_record(target)
+
+
+def _write_onnx(original: Original, path: Path, trust_source: bool) -> None:
+    policy = original.result.policy
+    from evosearch.policies.onnx_file import write_onnx  # brings torch
+
+    with original.code(trust_source):
+        write_onnx(policy, path)
 
 
 def _write_run(record: RunRecord, folder: Path) -> None:

@@ -1,9 +1,12 @@
 import csv
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from stored_results import cartpole_settings, empty_store, make_result, random_policy
 
+import evosearch
 from evosearch.errors import UserError
 from evosearch.runs import refs
 from evosearch.runs.export import export
@@ -71,3 +74,18 @@ def test_a_damaged_or_newer_export_is_named(tmp_path, content):
     (tmp_path / "run.json").write_text(content)
     with pytest.raises(UserError, match=r"run\.json.* (damaged|newer)"):
         refs.resolve(tmp_path)
+
+
+def test_onnx_adds_the_saved_policy_but_not_to_a_grid(exported, cli, store):
+    import onnxruntime
+
+    assert "policy.onnx" in cli("export", exported[0], "out", "--onnx").out
+    observations = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    (actions,) = onnxruntime.InferenceSession("out/policy.onnx").run(
+        None, {"observation": observations}
+    )
+    assert list(actions) == list(map(evosearch.load_policy("out").act, observations))
+
+    grid = store.start(cartpole_settings(), "grid", "grid-0")
+    assert "Give one of its runs" in cli("export", grid, "all", "--onnx").err
+    assert not Path("all").exists()
