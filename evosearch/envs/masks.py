@@ -1,6 +1,7 @@
 """Reading an env's action masks, from `info["action_mask"]` or from `action_masks()`."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import gymnasium
@@ -24,15 +25,16 @@ class Masks:
         # A wrapper that has the method means it to replace the mask of the env inside.
         self._prefers_method = isinstance(owner, gymnasium.Wrapper)
 
-    def given(self, info: Any) -> Any:
-        """As the env gives it, unchecked. None if it gives none, which allows every action."""
-        if not self._prefers_method and isinstance(info, dict) and KEY in info:
-            return info[KEY]
-        return self._method() if self._method else None
+    def source(self, info: Any) -> Callable[[Any], Any]:
+        """From an info like this one to the unchecked mask. It raises KeyError if there is none."""
+        if (method := self._method) and (self._prefers_method or not _has_key(info)):
+            return lambda _: method()
+        return itemgetter(KEY)
 
     def read(self, info: Any, step: int | None = None) -> Mask | None:
-        """`info` is what that step returned, where the reset is step 0."""
-        if not self._obeyed or (given := self.given(info)) is None:
+        """`info` is that step's, and the reset is step 0. None allows every action."""
+        has_mask = self._obeyed and (self._method or _has_key(info))
+        if not has_mask or (given := self.source(info)(info)) is None:
             return None
         when = {None: "The", 0: "At reset, the"}.get(step, f"After step {step}, the")
         try:
@@ -58,3 +60,7 @@ class Masks:
                 legal = np.flatnonzero(mask[first:end])
                 choices.flat[index] = low + legal[np.searchsorted(legal, chosen) % len(legal)]
         return choices[()]
+
+
+def _has_key(info: Any) -> bool:
+    return isinstance(info, dict) and KEY in info

@@ -54,7 +54,7 @@ def write_onnx(saved: SavedPolicy, path: str | Path) -> None:
             f"({type(cause).__name__}: {reason})."
         ) from error
     assert program is not None
-    if any(isinstance(value.shape[0], int) for value in program.model.graph.inputs):
+    if any(value.shape and value.shape.is_static(0) for value in program.model.graph.inputs):
         raise UserError("The network cannot be written as ONNX: it works for one batch size only.")
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Tracebacks, with the paths and source of this machine.

@@ -53,7 +53,8 @@ class Yardstick:
 
     def standardise(self, observation: Doubles) -> Doubles:
         size = len(observation)
-        return (observation - self._mean[:size]) / self._spread[:size]
+        scaled: Doubles = (observation - self._mean[:size]) / self._spread[:size]
+        return scaled
 
     def surprises(self, episode: Episode) -> Iterator[tuple[Doubles, Doubles]]:
         """For each group: its steps' standardised causes, and what the model missed in them."""

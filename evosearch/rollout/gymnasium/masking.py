@@ -16,7 +16,7 @@ from evosearch.rollout.gymnasium.actor import Act
 def obeying(act: Act, envs: Sequence[Env], infos: list[Any]) -> Act:
     """`infos` holds each env's latest. The check at the start has looked at the masks' values."""
     readers, size = [Masks(env) for env in envs], flatdim(envs[0].action_space)
-    given = [reader.given for reader in readers]
+    sources = [reader.source(info) for reader, info in zip(readers, infos, strict=True)]
     masks = np.empty((len(envs), size), bool)
     rows, step = list(masks), -1  # Views cost time to make.
 
@@ -26,13 +26,13 @@ def obeying(act: Act, envs: Sequence[Env], infos: list[Any]) -> Act:
         if len(live) != len(masks):
             masks = masks[: len(live)]
         for row, episode in zip(rows, live):  # noqa: B905 (keywords are slow)
-            mask = given[episode](infos[episode])
             try:
+                mask = sources[episode](infos[episode])
                 if len(mask) == size:
                     row[...] = mask
                 else:  # It has a part for each choice.
                     np.concatenate(mask, out=row, casting="unsafe")
-            except (TypeError, ValueError):  # `read` will take it after all, or say what is wrong.
+            except (KeyError, TypeError, ValueError):  # `read` copes, or says what is wrong.
                 mask = readers[episode].read(infos[episode], step)
                 row[...] = True if mask is None else mask
         try:

@@ -3,6 +3,7 @@
 An env's step leaves the caches cold, and then each NumPy call costs several microseconds.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ from numba import types
 from evosearch.core.arrays import Floats, Integers
 from evosearch.jit.cache import compile_cached
 from evosearch.policies.actions import Decoder, box_ranges
-from evosearch.policies.masks import LOWEST_SCORE, MASKABLE, Mask, NoLegalActionError, choice_groups
+from evosearch.policies.masks import LOWEST_SCORE, Mask, NoLegalActionError, choice_groups
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.normaliser import Normaliser
 from evosearch.rollout.gymnasium.actor import Act
@@ -26,14 +27,13 @@ class MlpActor:
         self._sizes, self._relu = np.array(mlp.sizes), mlp.activation == "relu"
         self._neurons = np.empty(sum(mlp.sizes), np.float32)
         self._outputs = mlp.output_size
-        space = mlp.action_space
+        self._space = space = mlp.action_space
         self._decode: Any
         # The commonest continuous actions leave the kernel ready for the env.
         if isinstance(space, Box) and space.dtype == np.float32 and len(space.shape) == 1:
             self._ranges, self._decode = np.array(box_ranges(space)), np.ndarray.copy
         else:
             self._ranges, self._decode = np.empty((0, 0), np.float32), Decoder(space).for_envs
-        self._groups = np.array(choice_groups(space)) if isinstance(space, MASKABLE) else None
 
     def playing(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -43,15 +43,17 @@ class MlpActor:
         affine = np.array([normaliser.mean, normaliser.scale], np.float32)
         constants = weights, self._sizes, self._relu, affine, self._ranges, self._neurons
         playing, outputs = members, np.empty((len(members), self._outputs), np.float32)
+        choose: Callable[[Floats, Mask], Any] | None = None
 
         def act(observations: Floats, live: list[int], masks: Mask | None = None) -> Any:
-            nonlocal playing, outputs
+            nonlocal playing, outputs, choose
             if len(live) != len(playing):
                 playing, outputs = members[live], outputs[: len(live)]
             kernel(*constants, playing, observations, outputs)
-            if masks is not None and not _forbid()(outputs, masks, self._groups):
-                raise NoLegalActionError("A mask leaves no legal action.")
-            return decode(outputs)
+            if masks is None:
+                return decode(outputs)
+            choose = choose or _legal_chooser(self._space, len(members))
+            return choose(outputs, masks)
 
         return act
 
@@ -84,19 +86,35 @@ def _kernel() -> Any:
     return compile_cached(infer, *constants, types.float32[::1], integers, matrix, matrix)
 
 
+def _legal_chooser(space: Any, most_rows: int) -> Callable[[Floats, Mask], Any]:
+    """As `Decoder.for_envs` with masks, in a tenth of its time."""
+    kernel, groups = _choosing_kernel(), np.array(choice_groups(space), np.int64)
+    choices, shape = np.empty(most_rows * len(groups), np.int64), space.shape
+
+    def choose(scores: Floats, masks: Mask) -> Any:
+        if not kernel(scores, masks, groups, choices):
+            raise NoLegalActionError("A mask leaves no legal action.")
+        actions = choices.astype(space.dtype).reshape(-1, *shape) if shape else choices.tolist()
+        return actions[: len(scores)]
+
+    return choose
+
+
 @cache
-def _forbid() -> Any:
-    def forbid(scores: Floats, masks: Mask, groups: Integers) -> bool:
-        """Lowers the scores as `Decoder` does. True if every choice has a legal value."""
+def _choosing_kernel() -> Any:
+    def choose_legally(scores: Floats, masks: Mask, groups: Integers, choices: Integers) -> bool:
+        """False if some choice has no legal value."""
         for row in range(len(scores)):
             for group in range(len(groups)):
-                has_legal = False
-                for i in range(groups[group, 0], groups[group, 1]):
+                first, best, highest = groups[group, 0], -1, -np.inf
+                for i in range(first, groups[group, 1]):
                     score = scores[row, i] if scores[row, i] > LOWEST_SCORE else LOWEST_SCORE
-                    scores[row, i] = score if masks[row, i] else -np.inf
-                    has_legal |= masks[row, i]
-                if not has_legal:
+                    if masks[row, i] and score > highest:
+                        best, highest = i, score
+                if best < 0:
                     return False
+                choices[row * len(groups) + group] = groups[group, 2] + best - first
         return True
 
-    return compile_cached(forbid, types.float32[:, ::1], types.boolean[:, ::1], types.int64[:, ::1])
+    matrices = (kind[:, ::1] for kind in (types.float32, types.boolean, types.int64))
+    return compile_cached(choose_legally, *matrices, types.int64[::1])
