@@ -41,6 +41,17 @@ def clip(x: Number, low: Number, high: Number) -> Number:
 
 
 @jit
+def least(a: Number, b: Number) -> Number:
+    """One instruction, where `min` takes three to deal with NaN."""
+    return a if a < b else b
+
+
+@jit
+def most(a: Number, b: Number) -> Number:
+    return a if a > b else b
+
+
+@jit
 def _quartic(x: Number, c: tuple[Number, ...]) -> Number:
     return fma(fma(fma(fma(c[0], x, c[1]), x, c[2]), x, c[3]), x, c[4])
 

@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.plane import Point, along, rotation
-from evosearch.dynamics.maths import ONE, Number, fma, jit
-from evosearch.dynamics.task import Vector
+from evosearch.dynamics.maths import ONE, Number, jit
+from evosearch.dynamics.rigid.body import PIXEL, Body
+from evosearch.dynamics.rigid.plane import Point, rotation
 
-PIXEL = 1 / 30  # m: Gymnasium gives its dimensions in pixels
 WORLD_HALF_WIDTH, WORLD_HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m
-TIME_STEP = np.float32(1 / 50)  # s
 
 HULL_MASS = np.float32(4.8166666)  # kg
 HULL_CENTRE = np.float32(0.10130719)  # m: the centre of mass is this far above the hinge
@@ -32,8 +30,7 @@ PER_LEG_MASS, PER_LEG_INERTIA = 1 / LEG_MASS, 1 / LEG_INERTIA
 # Where each body starts in the state. The right leg is the first in Gymnasium's observation.
 # NumPy integers, because Numba compiles a function again for each Python integer it is given.
 HULL, RIGHT, LEFT = np.array([0, 6, 23])
-# The fields of every body, and then of a leg alone.
-X, Y, ANGLE, VELOCITY, SPIN = 0, 1, 2, 3, 5
+# The fields that a leg has after those of every body.
 ON_GROUND = 6  # the observed flag
 SEGMENTS = 7  # one bit for each terrain segment that it touches
 SENIOR = 8  # the bit of the segment that it has been near the longest
@@ -51,13 +48,6 @@ IMPULSES = 13  # and their normal and friction impulses
     TURBULENCE_PHASE,
     HEIGHTS,  # of the terrain's vertices
 ) = range(40, 48)
-
-
-class Body(NamedTuple):
-    centre: Point
-    angle: Number
-    velocity: Point
-    spin: Number
 
 
 class Lander(NamedTuple):
@@ -83,39 +73,3 @@ def hull_arm(hull: Body) -> Point:
 def leg_arm(body: Body, leg: int) -> Point:
     """From the hinge to the centre of mass."""
     return rotation(body.angle) * complex(outwards(leg) * LEG_OUT, -LEG_DOWN)
-
-
-@jit
-def displace(body: Body, direction: Point, distance: Number, turn: Number) -> Body:
-    return Body(
-        along(body.centre, direction, distance), body.angle + turn, body.velocity, body.spin
-    )
-
-
-@jit
-def coast(body: Body, seconds: Number) -> Body:
-    centre = along(body.centre, body.velocity, seconds)
-    return Body(centre, fma(body.spin, seconds, body.angle), body.velocity, body.spin)
-
-
-@jit
-def load_point(state: Vector, at: int) -> Point:
-    return complex(state[at], state[at + 1])
-
-
-@jit
-def store_point(state: Vector, at: int, point: Point) -> None:
-    state[at], state[at + 1] = point.real, point.imag
-
-
-@jit
-def load_body(state: Vector, at: int) -> Body:
-    centre, velocity = load_point(state, at + X), load_point(state, at + VELOCITY)
-    return Body(centre, state[at + ANGLE], velocity, state[at + SPIN])
-
-
-@jit
-def store_body(state: Vector, at: int, body: Body) -> None:
-    store_point(state, at + X, body.centre)
-    store_point(state, at + VELOCITY, body.velocity)
-    state[at + ANGLE], state[at + SPIN] = body.angle, body.spin

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import (
-    HULL_CENTRE,
-    LEG_HALF_HEIGHT,
-    LEG_HALF_WIDTH,
-    PIXEL,
-    Body,
-)
-from evosearch.dynamics.lunar_lander.plane import (
+from evosearch.dynamics.lunar_lander.bodies import HULL_CENTRE, LEG_HALF_HEIGHT, LEG_HALF_WIDTH
+from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.rigid.body import PIXEL, Body
+from evosearch.dynamics.rigid.contact import FACE_MARGIN, FACE_RATIO, TOUCHING, Contact
+from evosearch.dynamics.rigid.plane import (
     NOTHING,
     Point,
     along,
@@ -20,12 +18,6 @@ from evosearch.dynamics.lunar_lander.plane import (
     rotation,
     scale,
 )
-from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, jit
-
-TOUCHING = np.float32(0.02)  # m: shapes this close are in contact
-# A leg's face must beat the ground's by this much to give a contact its normal.
-FACE_RATIO, FACE_MARGIN = np.float32(0.98), np.float32(0.001)
 
 # The right half of the hull, from its centre of mass.
 HULL_BOTTOM, HULL_WAIST, HULL_TOP = (
@@ -40,20 +32,6 @@ class Edge(NamedTuple):
     start: Point
     end: Point
     normal: Point
-
-
-class Contact(NamedTuple):
-    """A point, `dot(normal, point) - offset` away from a face.
-
-    One of the two belongs to the leg and is held in its frame, the other to the ground.
-    """
-
-    active: bool
-    on_leg_face: bool
-    normal: Point
-    offset: Number
-    point: Point
-    feature: Number  # names the segment and the corner, to know the contact in the next step
 
 
 Foot = tuple[Contact, Contact]
@@ -186,14 +164,3 @@ def touch(ground: Ground, leg: Body) -> tuple[Foot, Number]:
     if on_left[0].active & on_right[0].active:
         return (on_left[0], on_right[0]), segments
     return on_left if on_left[0].active else on_right, segments
-
-
-@jit
-def locate(contact: Contact, leg: Body) -> tuple[Point, Point, Number]:
-    """The direction that frees the leg, the point from the leg's centre, and the gap."""
-    turn = rotation(leg.angle)
-    if contact.on_leg_face:
-        normal, point = -(turn * contact.normal), contact.point - leg.centre
-        return normal, point, -dot(normal, point) - contact.offset
-    point = turn * contact.point
-    return contact.normal, point, dot(contact.normal, leg.centre + point) - contact.offset

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import PER_LEG_INERTIA, PER_LEG_MASS, RIGHT, Body
-from evosearch.dynamics.lunar_lander.collision import Contact, Foot, locate
+from evosearch.dynamics.lunar_lander.bodies import PER_LEG_INERTIA, PER_LEG_MASS, RIGHT
+from evosearch.dynamics.lunar_lander.collision import Foot
 from evosearch.dynamics.lunar_lander.mechanism import (
     Mobility,
     Speeds,
@@ -20,16 +20,10 @@ from evosearch.dynamics.lunar_lander.mechanism import (
     leg_spin,
     respond_at,
 )
-from evosearch.dynamics.lunar_lander.plane import (
-    NOTHING,
-    Point,
-    along,
-    cross,
-    dot,
-    perpendicular,
-    scale,
-)
 from evosearch.dynamics.maths import HALF, ONE, TWO, ZERO, Number, clip, fma, jit
+from evosearch.dynamics.rigid.body import Body
+from evosearch.dynamics.rigid.contact import Contact, locate
+from evosearch.dynamics.rigid.plane import NOTHING, Point, along, cross, dot, perpendicular, scale
 
 FRICTION = np.float32(np.sqrt(0.1 * 0.2))
 JAMMED = np.float32(1e-6)  # 1/kg: a floor for the response of a foot that friction wedges

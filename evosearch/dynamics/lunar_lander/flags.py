@@ -13,11 +13,11 @@ from evosearch.dynamics.lunar_lander.bodies import (
     ON_GROUND,
     SEGMENTS,
     SENIOR,
-    Body,
 )
-from evosearch.dynamics.lunar_lander.plane import rotation
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit
+from evosearch.dynamics.rigid.body import Body
+from evosearch.dynamics.rigid.plane import rotation
 from evosearch.dynamics.task import Vector
 
 NEAR = np.float32(0.22)  # m between bounding boxes, at which Box2D typically starts to watch a pair

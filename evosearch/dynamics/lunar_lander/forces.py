@@ -3,7 +3,6 @@
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
-    ANGLE,
     FUEL,
     HULL,
     HULL_CENTRE,
@@ -11,16 +10,13 @@ from evosearch.dynamics.lunar_lander.bodies import (
     ON_GROUND,
     PER_HULL_INERTIA,
     PER_HULL_MASS,
-    PIXEL,
     RIGHT,
-    SPIN,
-    TIME_STEP,
     TURBULENCE_PHASE,
-    VELOCITY,
     WIND_PHASE,
 )
-from evosearch.dynamics.lunar_lander.plane import Point, cross, scale
 from evosearch.dynamics.maths import ONE, TWO, ZERO, Number, jit, sincos, tanh, uniform
+from evosearch.dynamics.rigid.body import ANGLE, PIXEL, SPIN, TIME_STEP, VELOCITY
+from evosearch.dynamics.rigid.plane import Point, cross, scale
 from evosearch.dynamics.task import Vector
 
 GRAVITY, WIND_POWER, TURBULENCE_POWER = range(3)  # the task's parameters: m/s2, N, N m

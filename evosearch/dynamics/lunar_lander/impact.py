@@ -2,36 +2,36 @@
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import (
-    LEG_INERTIA,
-    MOTOR,
+from evosearch.dynamics.lunar_lander.bodies import LEG_INERTIA, MOTOR, outwards
+from evosearch.dynamics.lunar_lander.collision import leg_gap, touch
+from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
+from evosearch.dynamics.lunar_lander.flags import update_flag
+from evosearch.dynamics.lunar_lander.positions import lift_leg
+from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
+from evosearch.dynamics.maths import ONE, ZERO, Number, jit
+from evosearch.dynamics.rigid.body import (
     SPIN,
     TIME_STEP,
     Body,
+    between,
     coast,
     load_body,
-    outwards,
     store_body,
 )
-from evosearch.dynamics.lunar_lander.collision import (
-    TOUCHING,
-    leg_gap,
-    touch,
+from evosearch.dynamics.rigid.contact import (
+    ARRIVED_GAP,
+    IMPACT_GAP,
+    IMPACT_LIFT_SHARE,
+    LIFTED_GAP,
+    MAX_IMPACT_LIFTS,
+    MAX_IMPACTS,
+    MAX_ROOT_STEPS,
+    SMALLEST_GAP,
+    TOLERANCE,
+    next_guess,
 )
-from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
-from evosearch.dynamics.lunar_lander.flags import update_flag
-from evosearch.dynamics.lunar_lander.plane import along
-from evosearch.dynamics.lunar_lander.positions import SLOP, SMALLEST_GAP, lift_leg
-from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
-
-TOLERANCE = SLOP / 4  # m
-ARRIVED_GAP, IMPACT_GAP = SMALLEST_GAP + TOLERANCE, SMALLEST_GAP - TOLERANCE  # m
-LIFT_SHARE = np.float32(0.75)  # of the error, in one pass
-LIFTED_GAP = TOUCHING - np.float32(1.5) * SLOP  # m
-MAX_IMPACTS, MAX_ROOT_STEPS, MAX_LIFTS = 9, 12, 20
 
 
 @jit
@@ -46,12 +46,6 @@ def hits_ground(ground: Ground, start: Body, end: Body) -> Number:
 
 
 @jit
-def _between(start: Body, end: Body, share: Number) -> Body:
-    centre = along(start.centre, end.centre - start.centre, share)
-    return Body(centre, start.angle + (end.angle - start.angle) * share, end.velocity, end.spin)
-
-
-@jit
 def _moment_of_impact(segment: Segment, start: Body, end: Body) -> Number:
     """As a share of the way from `start` to `end`: one if there is none."""
     early, early_gap = ZERO, leg_gap(segment, start)
@@ -60,11 +54,9 @@ def _moment_of_impact(segment: Segment, start: Body, end: Body) -> Number:
         return ONE
     if early_gap < ARRIVED_GAP:
         return ZERO
-    # Bisection and the secant rule take turns, so that the root is the one Box2D accepts.
     for attempt in range(MAX_ROOT_STEPS):
-        share = (SMALLEST_GAP - early_gap) / (late_gap - early_gap) if attempt % 2 else HALF
-        moment = early + (late - early) * share
-        gap = leg_gap(segment, _between(start, end, moment))
+        moment = next_guess(attempt, early, early_gap, late, late_gap)
+        gap = leg_gap(segment, between(start, end, moment))
         if abs(gap - SMALLEST_GAP) < TOLERANCE:
             return moment
         if gap > SMALLEST_GAP:
@@ -85,13 +77,13 @@ def replay_impacts(state: Vector, leg: int, start: Body) -> None:
             moment = min(moment, _moment_of_impact(segment, start, end))
         if moment == ONE:
             break
-        start = _between(start, end, moment)
+        start = between(start, end, moment)
         foot, segments = touch(ground, start)
         if not segments:
             break
         update_flag(state, leg, segments, np.int32(0))
-        for _ in range(MAX_LIFTS):
-            start, gap = lift_leg(start, foot, LIFT_SHARE)
+        for _ in range(MAX_IMPACT_LIFTS):
+            start, gap = lift_leg(start, foot, IMPACT_LIFT_SHARE)
             if gap >= LIFTED_GAP:
                 break
         start = stop_loose_leg(start, foot)

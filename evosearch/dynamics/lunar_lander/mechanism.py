@@ -12,11 +12,11 @@ from evosearch.dynamics.lunar_lander.bodies import (
     LEG_INERTIA,
     LEG_MASS,
     RIGHT,
-    Body,
     Lander,
 )
-from evosearch.dynamics.lunar_lander.plane import Point, along, dot, scale, solve_symmetric
 from evosearch.dynamics.maths import ONE, ZERO, Number, fma, jit
+from evosearch.dynamics.rigid.body import Body
+from evosearch.dynamics.rigid.plane import Point, along, dot, scale, solve_symmetric
 
 TOTAL_MASS = HULL_MASS + 2 * LEG_MASS  # kg
 

@@ -5,8 +5,9 @@ A leg's spread is its angle away from the hull, and impulses on a hinge are posi
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import LEG_INERTIA, TIME_STEP, Body, outwards
+from evosearch.dynamics.lunar_lander.bodies import LEG_INERTIA, outwards
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, fma, jit
+from evosearch.dynamics.rigid.body import TIME_STEP, Body
 
 SPREAD_AT_ZERO = np.float32(0.05)  # rad: the spread of a leg that is parallel to the hull
 MIN_SPREAD, MAX_SPREAD = np.float32(0.4), np.float32(0.9)  # rad: the stops

@@ -9,45 +9,36 @@ from evosearch.dynamics.lunar_lander.bodies import (
     PER_LEG_INERTIA,
     PER_LEG_MASS,
     RIGHT,
-    Body,
     Lander,
-    displace,
     hull_arm,
     leg_arm,
     outwards,
 )
-from evosearch.dynamics.lunar_lander.collision import TOUCHING, Contact, Foot, locate
+from evosearch.dynamics.lunar_lander.collision import Foot
 from evosearch.dynamics.lunar_lander.motors import MAX_SPREAD, MIN_SPREAD, spread
-from evosearch.dynamics.lunar_lander.plane import cross, dot, solve_symmetric
 from evosearch.dynamics.maths import ZERO, Number, clip, fma, jit
+from evosearch.dynamics.rigid.body import Body, Response
+from evosearch.dynamics.rigid.contact import (
+    ANGULAR_SLOP,
+    LIFT_SHARE,
+    MAX_PASSES,
+    MAX_TURN,
+    SMALLEST_GAP,
+    close_hinge,
+    lift,
+)
 
-SLOP = np.float32(0.005)  # m: an error that is left alone
-RESTING_GAP = TOUCHING - SLOP  # m
-SMALLEST_GAP = TOUCHING - 3 * SLOP  # m: correction goes on while a leg is closer than this
-MAX_LIFT = np.float32(0.2)  # m in one pass
-LIFT_SHARE = np.float32(0.2)  # of the error, in one pass
-ANGULAR_SLOP, MAX_TURN = np.float32(np.radians(2)), np.float32(np.radians(8))
 HULL_SHARE = PER_HULL_INERTIA / (PER_HULL_INERTIA + PER_LEG_INERTIA)  # of a turn between the two
 LEG_SHARE = 1 - HULL_SHARE
-MAX_PASSES = 60
-
-
-@jit
-def _lift_contact(body: Body, contact: Contact, share: Number) -> tuple[Body, Number]:
-    if not contact.active:
-        return body, TOUCHING
-    normal, point, gap = locate(contact, body)
-    lever = cross(point, normal)
-    lift = clip(share * (RESTING_GAP - gap), ZERO, MAX_LIFT)
-    impulse = lift / fma(PER_LEG_INERTIA * lever, lever, PER_LEG_MASS)
-    return displace(body, normal, PER_LEG_MASS * impulse, PER_LEG_INERTIA * lever * impulse), gap
+HULL_RESPONSE = Response(PER_HULL_MASS, PER_HULL_INERTIA)
+LEG_RESPONSE = Response(PER_LEG_MASS, PER_LEG_INERTIA)
 
 
 @jit
 def lift_leg(body: Body, foot: Foot, share: Number) -> tuple[Body, Number]:
     """Move a leg part of the way out of the ground. Also gives the smallest gap it had."""
-    body, first = _lift_contact(body, foot[0], share)
-    body, second = _lift_contact(body, foot[1], share)
+    body, first = lift(body, LEG_RESPONSE, foot[0], share)
+    body, second = lift(body, LEG_RESPONSE, foot[1], share)
     return body, min(first, second)
 
 
@@ -64,19 +55,8 @@ def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body,
     body = Body(body.centre, fma(LEG_SHARE, turn, body.angle), body.velocity, body.spin)
 
     a, b = hull_arm(hull), leg_arm(body, leg)
-    error = body.centre - hull.centre + (a - b)
-    per_mass = PER_HULL_MASS + PER_LEG_MASS
-    impulse = solve_symmetric(
-        fma(PER_HULL_INERTIA * a.imag, a.imag, fma(PER_LEG_INERTIA * b.imag, b.imag, per_mass)),
-        -fma(PER_HULL_INERTIA * a.real, a.imag, PER_LEG_INERTIA * b.real * b.imag),
-        fma(PER_HULL_INERTIA * a.real, a.real, fma(PER_LEG_INERTIA * b.real, b.real, per_mass)),
-        error,
-    )
-    return (
-        displace(hull, impulse, PER_HULL_MASS, -PER_HULL_INERTIA * cross(a, impulse)),
-        displace(body, impulse, -PER_LEG_MASS, PER_LEG_INERTIA * cross(b, impulse)),
-        (dot(error, error) <= SLOP * SLOP) & (max(inside, outside) <= ANGULAR_SLOP),
-    )
+    hull, body, closed = close_hinge(hull, body, a, b, HULL_RESPONSE, LEG_RESPONSE)
+    return hull, body, closed & (max(inside, outside) <= ANGULAR_SLOP)
 
 
 @jit

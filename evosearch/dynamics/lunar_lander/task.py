@@ -4,7 +4,6 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from evosearch.dynamics.lunar_lander.bodies import (
-    ANGLE,
     CRASHED,
     FUEL,
     HEIGHTS,
@@ -21,24 +20,21 @@ from evosearch.dynamics.lunar_lander.bodies import (
     REST_TIME,
     RIGHT,
     STOP,
-    TIME_STEP,
     TURBULENCE_PHASE,
     WIND_PHASE,
     WORLD_HALF_HEIGHT,
     WORLD_HALF_WIDTH,
-    X,
     hull_arm,
     leg_arm,
-    load_body,
     outwards,
-    store_point,
 )
 from evosearch.dynamics.lunar_lander.forces import GRAVITY, apply_weather, fire_engines, push_hull
 from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, SPREAD_AT_ZERO
-from evosearch.dynamics.lunar_lander.plane import cross, length, scale
 from evosearch.dynamics.lunar_lander.terrain import HEIGHT_DRAWS, PAD_HEIGHT, VERTICES, make_terrain
 from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, uniform
+from evosearch.dynamics.rigid.body import ANGLE, TIME_STEP, X, load_body, store_point
+from evosearch.dynamics.rigid.plane import cross, length, scale
 from evosearch.dynamics.task import Task, Vector
 from evosearch.errors import UserError
 from evosearch.jit.functions import jit_with

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import HEIGHTS, WORLD_HALF_HEIGHT
-from evosearch.dynamics.lunar_lander.plane import Point, length, perpendicular, scale
 from evosearch.dynamics.maths import ONE, Number, jit
+from evosearch.dynamics.rigid.plane import Point, length, perpendicular, scale
 from evosearch.dynamics.task import Vector
 
 VERTICES = 11

@@ -4,15 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import (
-    LEFT,
-    RIGHT,
-    Body,
-    Lander,
-    hull_arm,
-    leg_arm,
-    outwards,
-)
+from evosearch.dynamics.lunar_lander.bodies import LEFT, RIGHT, Lander, hull_arm, leg_arm, outwards
 from evosearch.dynamics.lunar_lander.collision import Foot
 from evosearch.dynamics.lunar_lander.contacts import (
     Impulses,
@@ -42,8 +34,9 @@ from evosearch.dynamics.lunar_lander.motors import (
     should_stop,
     spread,
 )
-from evosearch.dynamics.lunar_lander.plane import NOTHING, Point, perpendicular
 from evosearch.dynamics.maths import ONE, ZERO, Number, jit
+from evosearch.dynamics.rigid.body import Body
+from evosearch.dynamics.rigid.plane import NOTHING, Point, perpendicular
 
 ITERATIONS = np.float32(180)  # Box2D's, which the passes here share out
 PASSES_PER_ROUND = np.float32(6)

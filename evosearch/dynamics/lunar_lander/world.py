@@ -13,28 +13,27 @@ from evosearch.dynamics.lunar_lander.bodies import (
     REST_TIME,
     RIGHT,
     STOP,
+    Lander,
+)
+from evosearch.dynamics.lunar_lander.collision import Foot, hull_gap, touch
+from evosearch.dynamics.lunar_lander.flags import senior_segment, update_flag
+from evosearch.dynamics.lunar_lander.impact import hits_ground, replay_impacts
+from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
+from evosearch.dynamics.lunar_lander.positions import correct_positions
+from evosearch.dynamics.lunar_lander.terrain import ground_near
+from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
+from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.rigid.body import (
     TIME_STEP,
     Body,
-    Lander,
     coast,
     load_body,
     load_point,
     store_body,
     store_point,
 )
-from evosearch.dynamics.lunar_lander.collision import TOUCHING, Contact, Foot, hull_gap, touch
-from evosearch.dynamics.lunar_lander.flags import senior_segment, update_flag
-from evosearch.dynamics.lunar_lander.impact import (
-    IMPACT_GAP,
-    hits_ground,
-    replay_impacts,
-)
-from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
-from evosearch.dynamics.lunar_lander.plane import NOTHING, Point, dot
-from evosearch.dynamics.lunar_lander.positions import correct_positions
-from evosearch.dynamics.lunar_lander.terrain import ground_near
-from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
-from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING, Contact
+from evosearch.dynamics.rigid.plane import NOTHING, Point, dot
 from evosearch.dynamics.task import Vector
 
 STILL_SPEED = np.float32(0.01)  # m/s
