@@ -17,6 +17,12 @@ _LANDER: dict[str, type] = {
 # id: (module, the kwargs that it covers, the kwargs that the id implies)
 _TASKS: dict[str, tuple[str, dict[str, type], dict[str, Any]]] = {
     "Acrobot-v1": ("classic.acrobot", {}, {}),
+    "BipedalWalker-v3": ("bipedal_walker.task", {"hardcore": bool}, {}),
+    "BipedalWalkerHardcore-v3": (
+        "bipedal_walker.task",
+        {"hardcore": bool},
+        {"hardcore": True, "max_episode_steps": 2000},
+    ),
     "CartPole-v1": ("classic.cartpole", {"sutton_barto_reward": bool}, {}),
     "LunarLander-v3": ("lunar_lander.task", _LANDER, {}),
     "LunarLanderContinuous-v3": ("lunar_lander.task", _LANDER, {"continuous": True}),

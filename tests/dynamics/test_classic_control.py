@@ -78,7 +78,7 @@ def test_every_step_matches_gymnasium(env_id, kwargs):
     ("env_id", "kwargs"),
     [
         ("CartPole-v0", {}),
-        ("BipedalWalker-v3", {}),
+        ("BipedalWalker-v3", {"hardcore": 1}),
         ("Acrobot-v1", {"g": 3}),
         ("Pendulum-v1", {"g": "3"}),
         ("Pendulum-v1", {"g": float("nan")}),
