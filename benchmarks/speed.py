@@ -27,6 +27,10 @@ CLASSIC = {
     "acrobot": "Acrobot-v1",
     "pendulum": "Pendulum-v1",
 }
+WALKERS = {
+    "bipedal_walker": "BipedalWalker-v3",
+    "bipedal_walker_hardcore": "BipedalWalkerHardcore-v3",
+}
 LANDER, LANDER_ID = "env=lunar_lander", "LunarLander-v3"
 IN_GYMNASIUM = "backend=gymnasium", "budget.steps=100000"
 LONG_IN_GYMNASIUM = "backend=gymnasium", "budget.steps=1000000"
@@ -63,6 +67,16 @@ def against_training(function, env, overrides):
     return (
         ours("training", overrides=overrides, seconds=SECONDS),
         peer(function, env=env, seconds=SECONDS),
+    )
+
+
+def at_default_sizes(function, env, *overrides):
+    """Our defaults, against a peer that is given the same population and network."""
+    population, hidden = ours("sizes", overrides=overrides)
+    network = {"hidden": hidden} if function == "envpool_training" else {}
+    return (
+        ours("training", overrides=overrides, seconds=SECONDS, like_the_peers=False),
+        peer(function, env=env, seconds=SECONDS, population=population, **network),
     )
 
 
@@ -120,8 +134,12 @@ def against_gymnasium(*overrides):
 
 def comparisons():
     """name: (the other side, the target, the measurement)"""
-    in_envpool = partial(against_training, "envpool_training", LANDER_ID, [LANDER])
-    rows = {"envpool-lunar_lander": ("envpool + NumPy", "40x CPU", in_envpool)}
+    in_envpool = partial(at_default_sizes, "envpool_training")
+    rows = {"envpool-lunar_lander": ("envpool", "200x CPU", partial(in_envpool, LANDER_ID, LANDER))}
+    for name, env in WALKERS.items():
+        for hidden, target in ("16", "50x CPU"), ("40,40", "35x CPU"):
+            measure = partial(in_envpool, env, f"env={name}", f"policy.hidden=[{hidden}]")
+            rows[f"envpool-{name}-{hidden.replace(',', 'x')}"] = "envpool", target, measure
     for name in CLASSIC:
         rows[f"gymnax-{name}"] = "gymnax", "3x CPU", partial(against_gymnax, name)
     for name, env, steps in ("lunar_lander", LANDER_ID, 100_000), ("trivial", TRIVIAL, 500_000):
@@ -129,8 +147,8 @@ def comparisons():
         measure = partial(against_training, "evotorch_training", env, overrides)
         rows[f"evotorch-{name}"] = "EvoTorch", "2x CPU", measure
     for name, env in CLASSIC.items():
-        measure = partial(against_training, "evosax_training", env, [f"env={name}"])
-        rows[f"evosax-{name}"] = "evosax + gymnax", "2x CPU", measure
+        measure = partial(at_default_sizes, "evosax_training", env, f"env={name}")
+        rows[f"evosax-{name}"] = "evosax + gymnax", "6x CPU", measure
     for name in "lunar_lander", "bipedal_walker", "hopper":
         measure = partial(against_bare_env, f"env={name}", *IN_GYMNASIUM, "budget.steps=50000")
         rows[f"bare-{name}"] = "the bare env", "0.85x CPU", measure
@@ -199,7 +217,7 @@ def figures():
         "start-list": ("3 s", partial(start_up, "list")),
         "start-warm": ("6 s", partial(start_up, *tiny)),
         "start-cold": ("25 s", partial(start_up, *tiny, cold=True)),
-        "start-cold-lunar_lander": ("25 s", partial(start_up, *tiny[1:], LANDER, cold=True)),
+        "start-cold-lunar_lander": ("12 s", partial(start_up, *tiny[1:], LANDER, cold=True)),
         "search-bookkeeping": ("0.15 s", bookkeeping),
         "search-share-in-rollouts": ("85%", share_in_rollouts),
         "python-api": ("", python_api),

@@ -58,6 +58,12 @@ def training(overrides, seconds=0, workers=None, like_the_peers=True):
         yield replace(sum(timings[1:], timings[0]), work=sum(timing.work for timing in timings))
 
 
+def sizes(overrides):
+    """The population that `auto` gives these settings, and their hidden layers."""
+    settings = experiment.Experiment(compose(*overrides)).settings
+    yield from (settings.nes.population_size, settings.policy.hidden)
+
+
 def rollouts(overrides, seconds, policies):
     """Each episode has its own copy of a trained policy. They are left in `policies` for gymnax."""
     watch = Stopwatch()

@@ -4,60 +4,63 @@ Each function yields a timing for every way it knows to run its peer. The fastes
 """
 
 from functools import partial
+from itertools import pairwise
 
 import gymnasium
 import numpy as np
 from speed_common import HIDDEN, LEARNING_RATE, POPULATION, SIGMA, Stopwatch, answer, one_and_all
 
 
-def split(weights, inputs, outputs):
-    """Cut the last axis into two layers, in evosearch's order."""
-    lead = weights.shape[:-1]
-    a, b, c = np.cumsum([HIDDEN * inputs, HIDDEN, outputs * HIDDEN])
-    first = weights[..., :a].reshape(*lead, HIDDEN, inputs)
-    second = weights[..., b:c].reshape(*lead, outputs, HIDDEN)
-    return first, weights[..., a:b], second, weights[..., c:]
+def split(weights, sizes):
+    """Cut the last axis into each layer's matrix and bias, in evosearch's order."""
+    layers, start = [], 0
+    for inputs, outputs in pairwise(sizes):
+        middle, end = start + inputs * outputs, start + (inputs + 1) * outputs
+        matrix = weights[..., start:middle].reshape(*weights.shape[:-1], outputs, inputs)
+        layers, start = [*layers, (matrix, weights[..., middle:end])], end
+    return layers
 
 
-def weight_count(inputs, outputs):
-    return (inputs + 1) * HIDDEN + (HIDDEN + 1) * outputs
+def weight_count(sizes):
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
 
 
-def envpool_training(env, seconds):
+def envpool_training(env, seconds, population, hidden):
     """Mirrored NES with a batched NumPy policy. Only live episodes are stepped."""
     for threads in one_and_all():
         watch = Stopwatch()
         import envpool
 
-        pool = envpool.make_gymnasium(env, num_envs=POPULATION, num_threads=threads, seed=0)
-        inputs, outputs = pool.observation_space.shape[0], pool.action_space.n
+        pool = envpool.make_gymnasium(env, num_envs=population, num_threads=threads, seed=0)
+        space = pool.action_space
+        sizes = *pool.observation_space.shape, *hidden, *(space.shape or [space.n])
         random = np.random.default_rng(0)
-        centre = np.zeros(weight_count(inputs, outputs), np.float32)
+        centre = np.zeros(weight_count(sizes), np.float32)
         watch.start()
         steps = 0
         while watch.elapsed() < seconds:
-            noise = random.standard_normal((POPULATION // 2, len(centre)), np.float32)
+            noise = random.standard_normal((population // 2, len(centre)), np.float32)
             noise = np.concatenate([noise, -noise])
-            returns, played = _play_pool(pool, split(centre + SIGMA * noise, inputs, outputs))
-            ranks = returns.argsort().argsort() / (POPULATION - 1) - 0.5
-            centre += LEARNING_RATE / (POPULATION * SIGMA) * ranks @ noise
+            returns, played = _play_pool(pool, split(centre + SIGMA * noise, sizes))
+            ranks = returns.argsort().argsort() / (population - 1) - 0.5
+            centre += LEARNING_RATE / (population * SIGMA) * ranks @ noise
             steps += played
         yield watch.read(steps)
 
 
 def _play_pool(pool, layers):
-    observations, _ = pool.reset()
-    live, returns, steps = np.arange(POPULATION, dtype=np.int32), np.zeros(POPULATION), 0
+    values, _ = pool.reset()
+    live, returns, steps = np.arange(len(values), dtype=np.int32), np.zeros(len(values)), 0
     while len(live):
-        first, first_bias, second, second_bias = layers
-        hidden = np.tanh((first @ observations[..., None])[..., 0] + first_bias)
-        actions = ((second @ hidden[..., None])[..., 0] + second_bias).argmax(1)
-        observations, rewards, terminated, truncated, _ = pool.step(actions, live)
+        for depth, (matrix, bias) in enumerate(layers):
+            values = (matrix @ (np.tanh(values) if depth else values)[..., None])[..., 0] + bias
+        actions = values.clip(-1, 1) if pool.action_space.shape else values.argmax(1)
+        values, rewards, terminated, truncated, _ = pool.step(actions, live)
         returns[live] += rewards
         steps += len(live)
         if not (going := ~(terminated | truncated)).all():
-            live, observations = live[going], observations[going]
-            layers = [layer[going] for layer in layers]
+            live, values = live[going], values[going]
+            layers = [(matrix[going], bias[going]) for matrix, bias in layers]
     return returns, steps
 
 
@@ -70,10 +73,10 @@ def _gymnax_players(env):
     task, parameters = gymnax.make(env)
     space, steps = task.action_space(parameters), int(parameters.max_steps_in_episode)
     discrete = hasattr(space, "n")
-    inputs, outputs = task.observation_space(parameters).shape[0], space.n if discrete else 1
+    sizes = task.observation_space(parameters).shape[0], HIDDEN, space.n if discrete else 1
 
     def episode(product, layers, key, mean, scale):
-        first, first_bias, second, second_bias = layers
+        (first, first_bias), (second, second_bias) = layers
 
         def step(carry, _):
             observation, state, total, live = carry
@@ -89,14 +92,14 @@ def _gymnax_players(env):
 
     def play(product, weights, key, mean=0.0, scale=1.0):
         batched = jax.vmap(partial(episode, product), in_axes=(0, 0, None, None))
-        layers = split(weights, inputs, outputs)
+        layers = split(weights, sizes)
         return batched(layers, jax.random.split(key, len(weights)), mean, scale)
 
     def by_columns(matrix, vector):
         return sum(matrix[:, i] * vector[i] for i in range(len(vector)))
 
     players = [partial(play, product) for product in (jnp.matmul, by_columns)]
-    return players, weight_count(inputs, outputs), steps
+    return players, weight_count(sizes), steps
 
 
 def gymnax_rollouts(env, seconds, policies):
@@ -116,7 +119,7 @@ def gymnax_rollouts(env, seconds, policies):
         watch = Stopwatch()
 
 
-def evosax_training(env, seconds):
+def evosax_training(env, seconds, population):
     """OpenES with Adam, a whole generation in one compiled call. Credited as gymnax is."""
     watch = Stopwatch()
     import jax
@@ -126,7 +129,7 @@ def evosax_training(env, seconds):
     players, size, steps = _gymnax_players(env)
     start = jax.numpy.zeros(size)
     strategy = Open_ES(
-        POPULATION,
+        population,
         start,
         optimizer=optax.adam(LEARNING_RATE),
         std_schedule=optax.constant_schedule(SIGMA),
@@ -146,7 +149,7 @@ def evosax_training(env, seconds):
 
     def training(compiled):
         jax.block_until_ready(compiled(jax.random.key(0)))
-        return generations * POPULATION * steps
+        return generations * population * steps
 
     for player in players:
         compiled = jax.jit(partial(train, player))
