@@ -4,6 +4,7 @@ A leg here is one thigh or one shin. Its record also holds the joint at its top.
 """
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from evosearch.dynamics.task import Vector
 from evosearch.jit.lockstep import Episodes, each
 
 
-def _places(*sizes: int, start: int = 0) -> list[np.int64]:
+def _places(*sizes: int, start: int = 0) -> list[Any]:
     """Where each field starts, and where the last one ends.
 
     NumPy integers, because Numba compiles a function again for each Python integer it is given.
@@ -145,12 +146,12 @@ _THIGH, _SHIN = _leg_response(float(THIGH_HALF_WIDTH)), _leg_response(float(SHIN
 
 
 @jit
-def is_shin(body: int) -> bool:
+def is_shin(body: int) -> Number:
     return (body == SHIN_1) | (body == SHIN_2)
 
 
 @jit
-def parent(leg: int) -> int:
+def parent(leg: int) -> Number:
     """The body that it hangs from."""
     return leg - LEG_SIZE if is_shin(leg) else HULL
 
@@ -166,12 +167,12 @@ def half_size(leg: int) -> Point:
 
 
 @jit
-def exceeds(state: Vector, at: int, count: int) -> bool:
+def exceeds(state: Vector, at: int, count: int) -> Number:
     return state[at] > np.float32(count)
 
 
 @jit
-def equals(state: Vector, at: int, count: int) -> bool:
+def equals(state: Vector, at: int, count: int) -> Number:
     return state[at] == np.float32(count)
 
 

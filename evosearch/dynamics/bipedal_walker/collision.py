@@ -50,7 +50,7 @@ class End(NamedTuple):
 
 
 @jit
-def manifold_at(leg: int, slot: int) -> int:
+def manifold_at(leg: int, slot: int) -> Number:
     return leg + MANIFOLDS + slot * MANIFOLD_SIZE
 
 
@@ -98,7 +98,7 @@ def _clip(a: End, b: End, side: Point, limit: Number, feature: Number) -> tuple[
 
 
 @jit
-def collide(state: Vector, at: int, leg: Rectangle, piece: Rectangle, name: Number) -> bool:
+def collide(state: Vector, at: int, leg: Rectangle, piece: Rectangle, name: Number) -> Number:
     """Write the manifold, and say whether it has any point.
 
     Take the face with the widest gap, and clip the line that faces it to the face's width.
@@ -150,7 +150,7 @@ def _store_end(
 
 
 @jit
-def _may_change(state: Vector, leg: int, pair: int, is_first_round: bool) -> bool:
+def _may_change(state: Vector, leg: int, pair: int, is_first_round: bool) -> Number:
     at = pair_at(leg, pair)
     shape, piece = leg_shape(state, leg), load_piece(state, at)
     gap = most(widest_gap(piece, shape)[0], widest_gap(shape, piece)[0])

@@ -63,7 +63,7 @@ def prepare_manifold(state: Vector, leg: int, at: int) -> None:
 
 
 @jit
-def has_two_points(state: Vector, at: int) -> bool:
+def has_two_points(state: Vector, at: int) -> Number:
     return state[at + GAIN] != ZERO
 
 
@@ -148,7 +148,7 @@ def _restore(state: Vector, leg: int, at: int, normal: Point, is_there: bool) ->
 def warm_start(state: Vector, leg: int, at: int) -> None:
     """Start from the impulses that the same features had in the last step."""
     normal = load_point(state, at + DIRECTION)
-    _restore(state, leg, at + FIRST, normal, np.True_)
+    _restore(state, leg, at + FIRST, normal, True)
     _restore(state, leg, at + SECOND, normal, has_two_points(state, at))
 
 

@@ -92,7 +92,7 @@ def _lowest(direction: Point) -> Number:
 
 
 @jit
-def _is_low(state: Vector) -> bool:
+def _is_low(state: Vector) -> Number:
     # A touch is noticed when the next step starts, but an impact at once.
     state[CRASHED], state[HULL_GAP] = state[HULL_GAP] <= TOUCHING, FAR
     lowest = _lowest(perpendicular(rotation(-state[HULL + ANGLE])))

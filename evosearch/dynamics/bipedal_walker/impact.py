@@ -108,7 +108,7 @@ def _leg_at(state: Vector, leg: int, moment: Number) -> tuple[Body, Rectangle]:
 
 
 @jit
-def _may_hit(state: Vector, leg: int, at: int) -> bool:
+def _may_hit(state: Vector, leg: int, at: int) -> Number:
     """Not if it stays clear of the piece's bounds, or begins and ends clear of one of its faces."""
     piece, start = load_piece(state, at), leg_shape_at_start(state, leg)
     start_gap, normal = widest_gap(piece, start)
@@ -121,7 +121,7 @@ def _may_hit(state: Vector, leg: int, at: int) -> bool:
 
 
 @jit
-def _choose_axis(state: Vector, leg: int, at: int) -> bool:
+def _choose_axis(state: Vector, leg: int, at: int) -> Number:
     """Says whether the shapes are still apart. If they overlap there is no impact to find."""
     piece, shape = load_piece(state, at), _leg_at(state, leg, state[SAFE])[1]
     from_ground, from_leg = to_nearest_corner(piece, shape), to_nearest_corner(shape, piece)
@@ -151,7 +151,7 @@ def _gap_at(state: Vector, leg: int, moment: Number) -> Number:
 
 
 @jit
-def _bracket(state: Vector, leg: int, at: int) -> bool:
+def _bracket(state: Vector, leg: int, at: int) -> Number:
     """Take the corner that is deepest at the ROOT so far. Says whether it is too deep."""
     piece, shape = load_piece(state, at), _leg_at(state, leg, state[ROOT])[1]
     normal = load_point(state, PROBE + NORMAL)
@@ -167,7 +167,7 @@ def _bracket(state: Vector, leg: int, at: int) -> bool:
 
 
 @jit
-def _narrow(state: Vector, leg: int, attempt: int) -> bool:
+def _narrow(state: Vector, leg: int, attempt: int) -> Number:
     """Says whether the root is still to be found."""
     early, late = load_point(state, EARLY), load_point(state, LATE)
     moment = next_guess(attempt, early.real, early.imag, late.real, late.imag)
@@ -179,7 +179,7 @@ def _narrow(state: Vector, leg: int, attempt: int) -> bool:
 
 
 @jit
-def _is_earliest(state: Vector) -> bool:
+def _is_earliest(state: Vector) -> Number:
     return state[SAFE] < state[IMPACT]
 
 
@@ -223,17 +223,17 @@ def _go_back(state: Vector, leg: int) -> None:
 
 
 @jit
-def _has_impact(state: Vector) -> bool:
+def _has_impact(state: Vector) -> Number:
     return state[IMPACT] < LATEST
 
 
 @jit
-def _is_too_deep(state: Vector) -> bool:
+def _is_too_deep(state: Vector) -> Number:
     return state[WORST_GAP] < LIFTED_GAP
 
 
 @jit
-def _has_changed_speed(state: Vector, leg: int) -> bool:
+def _has_changed_speed(state: Vector, leg: int) -> Number:
     old, new = load_body(state, leg + SWEEP), load_body(state, leg)
     store_body(state, leg + SWEEP, new)
     change = new.velocity - old.velocity

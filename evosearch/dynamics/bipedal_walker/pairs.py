@@ -57,7 +57,7 @@ NEAR = SKIN + MARGIN  # m between a leg's watched bounds and the ground
 
 
 @jit
-def pair_at(leg: int, pair: int) -> int:
+def pair_at(leg: int, pair: int) -> Number:
     return leg + PAIRS + pair * PAIR_SIZE
 
 
@@ -89,7 +89,7 @@ def widened(corners: tuple[Point, Point], margin: Number) -> tuple[Point, Point]
 
 
 @jit
-def _leaves_its_bounds(state: Vector, leg: int) -> bool:
+def _leaves_its_bounds(state: Vector, leg: int) -> Number:
     store_point(state, leg + TURN, rotation(state[leg + ANGLE]))
     low, high = widened(swept_bounds(state, leg), SKIN)
     watched = load_bounds(state, leg + WATCHED)
@@ -98,7 +98,7 @@ def _leaves_its_bounds(state: Vector, leg: int) -> bool:
 
 
 @jit
-def _watch_ahead(state: Vector, leg: int) -> bool:
+def _watch_ahead(state: Vector, leg: int) -> Number:
     """Box2D stretches the new bounds by two more such movements. Says if any pair could change."""
     corners = widened(swept_bounds(state, leg), NEAR)
     ahead = scale(load_point(state, leg + X) - load_point(state, leg + SWEEP + X), TWO)

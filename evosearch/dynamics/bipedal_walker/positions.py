@@ -75,7 +75,7 @@ def _rejoin(state: Vector, leg: int) -> None:
 
 
 @jit
-def _is_out_of_place(state: Vector) -> bool:
+def _is_out_of_place(state: Vector) -> Number:
     worst, state[WORST_GAP] = state[WORST_GAP], TOUCHING
     return worst < SMALLEST_GAP
 

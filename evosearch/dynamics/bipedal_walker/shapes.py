@@ -23,7 +23,7 @@ class Face(NamedTuple):
 
 
 @jit
-def is_edge(shape: Rectangle) -> bool:
+def is_edge(shape: Rectangle) -> Number:
     return shape.half.imag == ZERO
 
 

@@ -58,7 +58,7 @@ from evosearch.dynamics.task import Task, Vector
 from evosearch.jit.functions import jit_with
 
 HARDCORE = 0  # the only parameter
-KICK = 0  # a reset's first draw. The terrain's come after it.
+KICK, FIRST_TERRAIN_DRAW = np.arange(2)  # among a reset's draws
 MAX_KICK = np.float32(5 * TIME_STEP / HULL_MASS)  # m/s
 START = np.complex64(START_PAD / 2 * SPACING + 1j * (LEVEL + 4 * float(HALF_LENGTH)))  # m
 FINISH = np.float32((VERTICES - 10) * SPACING)  # m
@@ -115,7 +115,7 @@ def prepare(state: Vector, action: Vector, draws: Vector, parameters: Vector) ->
 
 
 @jit
-def step(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> tuple[float, bool]:
+def step(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> tuple[Number, bool]:
     reward = _potential(state) - state[POTENTIAL] - ACTION_COST * state[EFFORT]
     lost = (state[CRASHED] != ZERO) | (state[ORIGIN] < ZERO)
     return FALL_REWARD if lost else reward, lost | (state[ORIGIN] > FINISH)
@@ -123,7 +123,7 @@ def step(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> tu
 
 @jit_with(forceinline=False)
 def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
-    make_terrain(state, draws, np.int64(KICK + 1), parameters[HARDCORE] != ZERO)
+    make_terrain(state, draws, FIRST_TERRAIN_DRAW, parameters[HARDCORE] != ZERO)
     store_point(state, HULL + X, START + HULL_CENTRE)
     state[HULL + VELOCITY] = uniform(draws[KICK], -MAX_KICK, MAX_KICK)
     state[HULL_GAP] = FAR

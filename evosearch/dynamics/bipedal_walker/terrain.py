@@ -131,7 +131,7 @@ def near_box(state: Vector, box: int) -> tuple[Point, Point]:
 
 
 @jit
-def _passes_a_vertex(state: Vector) -> bool:
+def _passes_a_vertex(state: Vector) -> Number:
     # The hull's centre is within centimetres of its origin, and the window has more to spare.
     vertex, old = vertex_before(state[HULL + X]), state[HULL_VERTEX]
     state[HULL_VERTEX] = vertex

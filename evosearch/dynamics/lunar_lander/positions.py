@@ -43,7 +43,7 @@ def lift_leg(body: Body, foot: Foot, share: Number) -> tuple[Body, Number]:
 
 
 @jit
-def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body, Body, bool]:
+def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body, Body, Number]:
     """Turn a leg back from the stop that it began the step at, then close its hinge."""
     now = spread(hull, body, leg)
     inside = MIN_SPREAD - now if old_spread <= MIN_SPREAD else ZERO
