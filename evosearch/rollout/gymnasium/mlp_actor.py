@@ -106,7 +106,7 @@ def _choosing_kernel() -> Any:
         """False if some choice has no legal value."""
         for row in range(len(scores)):
             for group in range(len(groups)):
-                first, best, highest = groups[group, 0], -1, -np.inf
+                first, best, highest = groups[group, 0], -1, np.float32(-np.inf)
                 for i in range(first, groups[group, 1]):
                     score = scores[row, i] if scores[row, i] > LOWEST_SCORE else LOWEST_SCORE
                     if masks[row, i] and score > highest:
