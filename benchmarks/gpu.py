@@ -20,6 +20,7 @@ LANDER_RATE, TIMES_GYMNAX, TIMES_CPU, MOST_SECONDS = 300e6, 2, 3, 480
 TESTS = (
     "tests/dynamics/test_lunar_lander.py",
     "tests/dynamics/test_classic_control.py",
+    "tests/dynamics/test_bipedal_walker.py",
     "tests/rollout/cuda",
 )
 

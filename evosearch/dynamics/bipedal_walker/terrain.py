@@ -57,7 +57,7 @@ def _add_box(state: Vector, left: float, bottom: float, width: int, height: int)
 
 
 @jit
-def make_terrain(state: Vector, draws: Vector, used: int, hardcore: bool) -> None:
+def make_terrain(state: Vector, draws: Vector, used: Number, hardcore: bool) -> None:
     """Takes the draws from `used` on, in Gymnasium's order. It works in float64, as that does."""
     kind, remaining, is_new = GRASS, START_PAD, False
     y, base, slope, rise, span = LEVEL, LEVEL, 0.0, 0, 0

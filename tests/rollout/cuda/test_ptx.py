@@ -49,6 +49,13 @@ def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
 
 
 @on_linux
+def test_the_walker_compiles(tmp_path):
+    ptx = ptx_for(builtin_task("BipedalWalker-v3", {}))
+    assert not re.search(r"\.extern|\.approx|\.ftz|div\.full", ptx)
+    assert "registers" in assemble(ptx, tmp_path)
+
+
+@on_linux
 def test_a_network_too_wide_for_the_stack_compiles(tmp_path):
     assert " 0 bytes stack frame" in assemble(ptx_for(DISCRETE, [1501]), tmp_path)
 
