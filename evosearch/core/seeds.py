@@ -2,6 +2,7 @@
 
 import hashlib
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,8 +32,13 @@ def generator(seed: int, *purpose: str | int) -> np.random.Generator:
 
 def episode_seeds(seed: int, episodes: EpisodeSet, count: int, skip: int = 0) -> Integers:
     """The next `count` of a set's seeds. They are consecutive, so that none occurs twice."""
-    first = (episodes.value << _EPISODE_BITS) + derive(seed, episodes.name) + skip
+    first = _first_seed(seed, episodes) + skip
     return np.arange(first, first + count, dtype=np.int64)
+
+
+@lru_cache(maxsize=1024)  # Every generation of every training under way asks for it.
+def _first_seed(seed: int, episodes: EpisodeSet) -> int:
+    return (episodes.value << _EPISODE_BITS) + derive(seed, episodes.name)
 
 
 def episode_set(episode_seed: int) -> EpisodeSet:

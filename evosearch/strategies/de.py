@@ -32,13 +32,12 @@ def auto_crossover_probability(weights: int) -> float:
 
 def distinct_others(rng: np.random.Generator, members: int, count: int) -> Integers:
     """(count, members) indices: column i holds distinct members, none of them i."""
-    taken = np.arange(members)[np.newaxis]
-    for _ in range(count):
-        pick = rng.integers(members - len(taken), size=members)
-        for occupied in np.sort(taken, axis=0):
-            pick += pick >= occupied
-        taken = np.vstack([taken, pick])
-    return taken[1:]
+    left = members - 1 - np.arange(count)[:, np.newaxis]
+    picks = np.vstack([np.arange(members), rng.integers(left, size=(count, members))])
+    # Each is a place among the members that the rows above it leave, as in a Lehmer code.
+    for row in reversed(range(count)):
+        picks[row + 1 :] += picks[row + 1 :] >= picks[row]
+    return picks[1:]
 
 
 class Differential(Strategy):

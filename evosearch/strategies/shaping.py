@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles
+from evosearch.core.arrays import Doubles, greatest
 
 
 def finite(scores: Doubles) -> Doubles:
     """NaN and minus infinity rank below every real score, and plus infinity above."""
     real = np.isfinite(scores)
-    if real.all():
+    if np.count_nonzero(real) == len(scores):
         return scores
     low, high = (scores[real].min(), scores[real].max()) if real.any() else (0.0, 0.0)
     gap = high - low or 1.0
@@ -55,7 +55,7 @@ def with_differences(ranks: Doubles, scores: Doubles, rank_share: float) -> Doub
 
 def _unit_gaps(scores: Doubles) -> Doubles:
     gaps: Doubles = scores[: len(scores) // 2] - scores[len(scores) // 2 :]
-    if largest := np.abs(gaps).max():
+    if largest := greatest(np.abs(gaps)):
         gaps /= largest  # Its squares cannot overflow or vanish.
         gaps /= math.sqrt(gaps @ gaps / len(gaps))
     return gaps
