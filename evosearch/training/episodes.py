@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles, Floats, Integers
+from evosearch.core.arrays import Doubles, Floats, Integers, greatest
 from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome, Playing, Request, T
@@ -32,6 +32,15 @@ def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -
     except StopIteration as end:
         result: T = end.value
         return result
+
+
+def _means(values: Doubles | Integers, each: int) -> Doubles:
+    """Of each member's episodes, which are consecutive."""
+    if each == 1:
+        return values.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # inf - inf
+        means: Doubles = values.reshape(-1, each).sum(axis=1) / each
+    return means
 
 
 @dataclass(frozen=True)
@@ -111,21 +120,19 @@ class Episodes:
         if missing := len(request.seeds) - len(returns):
             returns = np.pad(returns, (0, missing), constant_values=np.nan)
             lengths = np.pad(lengths, (0, missing))
-        with np.errstate(invalid="ignore"):  # inf - inf
-            scores = returns.reshape(-1, episodes).sum(axis=1) / episodes
-        mean_lengths = lengths.reshape(-1, episodes).sum(axis=1) / episodes
+        scores, mean_lengths = _means(returns, episodes), _means(lengths, episodes)
         return Scored(scores, mean_lengths, self._usable(outcome.moments), played)
 
     def _request(
         self, members: Floats, normaliser: Normaliser, groups: Integers, each: int, measure: bool
     ) -> Request:
-        count = (int(groups.max()) + 1) * each
+        count = (greatest(groups) + 1) * each
         seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, skip=self._seeds_used)
         self._seeds_used += count
         return Request(
             self.weights(members),
             np.arange(len(members)).repeat(each),
-            seeds.reshape(-1, each)[groups].ravel(),
+            seeds.reshape(-1, each).take(groups, axis=0).ravel(),
             normaliser,
             self._max_train_steps,
             measure,
@@ -136,7 +143,7 @@ class Episodes:
         outcome, steps = yield from ration(request, room, self._longest, at_least_one=at_least_one)
         self.budget.steps += steps
         if len(outcome.lengths):
-            self._longest = max(self._longest, int(outcome.lengths.max()))
+            self._longest = max(self._longest, greatest(outcome.lengths))
             if request.episode_set is EpisodeSet.TRAIN:
                 self._length = steps / len(outcome.lengths)
         return outcome

@@ -75,7 +75,9 @@ class CpuDriver:
             tickets,
             results,
         )
-        if episodes:
+        if len(self._workspaces) == 1:
+            self._kernel(*self._workspaces[0], *job)
+        elif episodes:
             self._share_out(job, episodes)
         return outcome_of(request, results, self._lanes.task)
 
