@@ -124,7 +124,7 @@ class Evolution:
         scored = yield from self._episodes.score(
             members,
             lineage.normaliser,
-            strategy.groups(len(members)),
+            np.asarray(strategy.groups(len(members))),
             episodes,
             measure=measure,
             at_least_one=is_needed,

@@ -55,6 +55,11 @@ class InPlace(Climber):
         scores *= 0
 
 
+class Listing(Climber):
+    def groups(self, members):
+        return [0] * members
+
+
 class Transposed(Climber):
     def ask(self, rng):
         return super().ask(rng).T
@@ -143,6 +148,10 @@ def test_changing_its_arrays_in_place_spoils_neither_the_saved_policy_nor_the_cu
     assert tidy.repeats[0].curve[-1].validation_return < tidy.validation_return
     assert in_place.policy.sha256 == tidy.policy.sha256
     assert in_place.repeats[0].curve == tidy.repeats[0].curve
+
+
+def test_its_groups_may_be_a_list():
+    assert train("nes._target_=mine:Listing").policy.sha256 == train(CLIMBER).policy.sha256
 
 
 @pytest.mark.parametrize(
