@@ -1,6 +1,7 @@
 """Whole runs, on both back ends."""
 
 import threading
+from dataclasses import replace
 from importlib.resources import files
 
 import gymnasium
@@ -51,7 +52,10 @@ def test_repeats_on_separate_cores_equal_those_in_turn_and_report_to_the_callers
         *earlier, last = (p.point for _, p in seen if p.repeat == index)
         assert tuple(earlier) == repeat.curve[:-1]
         # Its validation may come later, once the next generation is found not to fit.
-        assert last.train_mean == repeat.curve[-1].train_mean
+        final = repeat.curve[-1]
+        if last.validation_return is None:
+            last = replace(last, steps=final.steps, validation_return=final.validation_return)
+        assert last == final
 
 
 def test_a_repeat_does_not_depend_on_how_many_there_are():
