@@ -42,7 +42,8 @@ class Frozen(Fingerprint):
 def fingerprint(*values: Any) -> str:
     """A name for the code that these functions compile to on this machine."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return Frozen((versions, internals.host_cpu(), values)).digest[:24]
+    compiler = versions, _file_digest(internals.__file__)
+    return Frozen((compiler, internals.host_cpu(), values)).digest[:24]
 
 
 def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:

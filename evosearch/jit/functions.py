@@ -8,6 +8,8 @@ from weakref import WeakSet
 import numba
 from numba.extending import typeof_impl
 
+from evosearch.jit.internals import PartCompiler, RoughPartCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without fastmath, scalar and vector code round alike, and NaN is seen.
@@ -18,6 +20,8 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+# LLVM fuses other products in these when they are left rough, which changes their last bits.
+_OPTIMISED_ALONE = "evosearch.dynamics.bipedal_walker."
 
 
 def njit(function: Callable[..., Any], **options: Any) -> Any:
@@ -36,18 +40,23 @@ class Jitted:
         update_wrapper(self, function)
         self.py_func, self.targetoptions = function, options  # as Numba's own functions have
         self._for_python = njit(function, **options)
-        self._thaw()
-        if not str(function.__module__).startswith("evosearch."):
+        module = str(function.__module__)
+        if not module.startswith("evosearch."):
+            self._compile_anew()  # It may print or call itself, which takes machine code.
             Jitted._users.add(self)
+        elif module.startswith(_OPTIMISED_ALONE):
+            self._compile_anew(pipeline_class=PartCompiler)
+        else:
+            self._compile_anew(pipeline_class=RoughPartCompiler)
 
     @classmethod
     def thaw_users(cls) -> None:
         """Forget the globals that Numba froze at first use, since a notebook may change them."""
         for function in list(cls._users):
-            function._thaw()
+            function._compile_anew()
 
-    def _thaw(self) -> None:
-        self._for_numba = njit(self.py_func, **self.targetoptions, no_cpython_wrapper=True)
+    def _compile_anew(self, **how: Any) -> None:
+        self._for_numba = njit(self.py_func, **self.targetoptions, **how, no_cpython_wrapper=True)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._for_python(*args, **kwargs)

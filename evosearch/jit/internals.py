@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core import codegen, compiler, serialize
@@ -61,11 +62,56 @@ def array_at(context: Any, builder: Any, kind: Any, data: Any, shape: tuple[int,
     return array._getvalue()
 
 
-class _Unoptimised(codegen.JITCodeLibrary):
-    """What suits a CPU, such as copying a loop for each branch, would part a warp's threads."""
+class _Part(codegen.JITCodeLibrary):
+    """IR that is only linked into its callers."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _RoughPart(_Part):
+    """Tidied just enough to keep it short, since the kernel is optimised as a whole."""
 
     def _optimize_functions(self, module: Any) -> None:
         pass
+
+    def _optimize_final_module(self) -> None:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+
+
+class PartCompiler(compiler.Compiler):
+    """For a function that only compiled code calls: it gets no machine code of its own.
+
+    A new kernel would call that code instead of its own copy, which may round differently, and so
+    disagree with the same kernel loaded from disk.
+    """
+
+    library: type[_Part] = _Part
+
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        state.flags.no_compile = True
+        state.library = self.library(state.targetctx.codegen(), function.__name__)
+        result = super().compile_extra(function)
+        key = [].copy  # Callers look it up by its entry point, for which any new builtin will do.
+        state.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
+class RoughPartCompiler(PartCompiler):
+    """Numba would optimise a function, and then again inside each function above it."""
+
+    library = _RoughPart
+
+
+class _Unoptimised(_RoughPart):
+    """What suits a CPU, such as copying a loop for each branch, would part a warp's threads."""
 
     def linked(self) -> str:
         for library in dict.fromkeys(self._linking_libraries):

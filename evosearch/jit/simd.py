@@ -80,6 +80,16 @@ def each_lane(typing: Any, body: Any, *arguments: Any) -> Any:
     return types.void(body, types.StarArgTuple.from_types(arguments)), write
 
 
+@instruction
+def square_root(typing: Any, x: Any) -> Any:
+    """`math.sqrt` is a call to libm until it is optimised, and a GPU's libm only approximates."""
+
+    def write(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [values[0].type]), values)
+
+    return x(x), write
+
+
 # A row of float32 held in registers, for sums over a loop that runs across the lanes' own.
 _ROW_IR = ir.VectorType(ir.FloatType(), LANES)
 

@@ -1,10 +1,9 @@
 """Geometry in the plane. Points, directions and rotations are complex64 numbers."""
 
-import math
-
 import numpy as np
 
 from evosearch.dynamics.maths import ONE, Number, fma, jit, sincos
+from evosearch.jit.simd import square_root
 
 Point = Number
 NOTHING = np.complex64(0)
@@ -41,7 +40,7 @@ def perpendicular(v: Point) -> Point:
 
 @jit
 def length(v: Point) -> Number:
-    return math.sqrt(dot(v, v))
+    return square_root(dot(v, v))
 
 
 @jit
