@@ -15,6 +15,7 @@ from evosearch.envs.probe import Probe
 from evosearch.errors import UserError
 from evosearch.policies.spaces import Space
 from evosearch.settings.env import EnvSettings
+from evosearch.settings.stock import reward_bounds
 
 _log = logging.getLogger(__name__)
 
@@ -86,12 +87,14 @@ def _measure_lengths(env: EnvSettings, info: EnvInfo) -> list[int]:
 
 
 def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
+    from evosearch.dynamics.clipping import clip_reward
     from evosearch.dynamics.registry import builtin_task
 
     spec = making.registration(env)
     if spec is None or not str(spec.entry_point).startswith("gymnasium.envs."):
         return None
-    if env.wrappers or env.metrics:  # The built-in tasks have no `info`.
+    bounds = reward_bounds(env)
+    if (env.wrappers and not bounds) or env.metrics:  # The built-in tasks have no `info`.
         return None
     making.require_engine(spec)  # The final test is played in Gymnasium.
     try:
@@ -100,6 +103,7 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
         raise UserError(f"{env.kwargs_key}: {error}") from None
     if task is None:
         return None
+    task = clip_reward(task, *bounds) if bounds else task
     max_steps = env.max_episode_steps or task.max_episode_steps
     return EnvInfo(task.observation_space, task.action_space, max_steps, task)
 
