@@ -99,7 +99,7 @@ class PartCompiler(compiler.Compiler):
         state.flags.no_compile = True
         state.library = self.library(state.targetctx.codegen(), function.__name__)
         result = super().compile_extra(function)
-        key = [].copy  # Callers look it up by its entry point, for which any new builtin will do.
+        key: Any = [].copy  # Callers look it up by its entry point: any new builtin will do.
         state.targetctx.insert_user_function(key, result.fndesc, [result.library])
         return result._replace(entry_point=key)
 

@@ -25,7 +25,7 @@ from evosearch.jit.simd import instruction, simd_loop
 from evosearch.jit.vectors import VectorType
 
 Episodes = Any
-"""A set of lanes. It is true if it has any, and `-` takes one set from another."""
+"""A set of lanes. It is true if it has any, and `|` and `-` combine two."""
 
 _WORD = ir.IntType(32)
 
@@ -149,9 +149,16 @@ def _has_any(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.icmp_unsigned("!=", _unpack(builder, values[0])[1], _WORD(0))
 
 
+@type_callable(operator.or_)
 @type_callable(operator.sub)
-def _type_of_difference(_: Any) -> Any:
+def _type_of_combination(_: Any) -> Any:
     return lambda a, b: a if isinstance(a, _Set) and a == b else None
+
+
+@lower_builtin(operator.or_, _Set, _Set)
+def _union(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (address, a), (_, b) = (_unpack(builder, value) for value in values)
+    return _pack(builder, address, builder.or_(a, b))
 
 
 @lower_builtin(operator.sub, _Set, _Set)

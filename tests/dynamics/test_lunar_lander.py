@@ -69,6 +69,14 @@ def test_half_trained_policies_rank_alike(lander, variant):
     assert lander.rank_correlation(lander_policies.load(variant, "half-trained")) >= 0.98
 
 
+def test_an_episode_does_not_depend_on_those_beside_it(lander, variant):
+    """A stage of the step runs when any lane needs it."""
+    seeds = np.arange(24)
+    for policy in lander_policies.load(variant, "half-trained")[::20]:
+        alone = [lander.compiled_returns(policy, seeds[i : i + 1])[0] for i in seeds]
+        np.testing.assert_array_equal(lander.compiled_returns(policy, seeds), alone)
+
+
 def play(env, observation, act):
     """The steps at which a leg first touches and the episode ends, and the last reward."""
     touchdown = None

@@ -22,6 +22,11 @@ def collatz(state):
 
 
 @jit
+def is_low(state):
+    return state[0] < 5
+
+
+@jit
 def mark(state, value):
     state[2] = value
 
@@ -35,7 +40,7 @@ def count_steps(request):
     def run(scratch, bits):
         chosen = episodes(scratch, bits)
         busy = visit(chosen, collatz)
-        visit(chosen - busy, mark, 7)
+        visit(chosen - busy | visit(chosen, is_low), mark, 7)
         while busy:
             busy = visit(busy, collatz)
 
@@ -52,6 +57,6 @@ def test_each_lane_loops_as_if_alone_and_the_others_are_untouched(count_steps, s
     for lane, x in enumerate(starts):
         while bits >> lane & 1 and x > 1:
             x = 3 * x + 1 if x % 2 else x // 2
-            expected[1:, lane] = x, expected[2, lane] + 1, 7 * (starts[lane] == 2)
+            expected[1:, lane] = x, expected[2, lane] + 1, 7 * (starts[lane] in (2, 4, 6, 8))
     run(scratch, bits)
     np.testing.assert_array_equal(scratch, expected)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evosearch.dynamics.maths import ONE, Number, jit
-from evosearch.dynamics.rigid.body import PIXEL, Body
+from evosearch.dynamics.rigid.body import PIXEL, Body, load_body
 from evosearch.dynamics.rigid.plane import Point, rotation
+from evosearch.dynamics.task import Vector
 
 WORLD_HALF_WIDTH, WORLD_HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m
 
@@ -29,31 +30,45 @@ PER_LEG_MASS, PER_LEG_INERTIA = 1 / LEG_MASS, 1 / LEG_INERTIA
 
 # Where each body starts in the state. The right leg is the first in Gymnasium's observation.
 # NumPy integers, because Numba compiles a function again for each Python integer it is given.
-HULL, RIGHT, LEFT = np.array([0, 6, 23])
+LEG_SIZE = 126  # with room for workspace.py, which checks that it fits
+HULL, RIGHT, LEFT = np.array([0, 61, 61 + LEG_SIZE])
+LEGS = LEFT, RIGHT  # in Box2D's order
+STATE_SIZE = int(LEFT + LEG_SIZE)
 # The fields that a leg has after those of every body.
 ON_GROUND = 6  # the observed flag
 SEGMENTS = 7  # one bit for each terrain segment that it touches
 SENIOR = 8  # the bit of the segment that it has been near the longest
 MOTOR, STOP = 9, 10  # the last angular impulses from its motor and from a stop
 FEATURES = 11  # what touched at each of its two last contacts
-IMPULSES = 13  # and their normal and friction impulses
-# The rest of the state.
+LEG_WORK = 13
+# The fields after the hull's, for the whole lander.
 (
     REST_TIME,  # s for which every body has been still
     CRASHED,
     HULL_GAP,  # m from the hull to the ground after the last step
     FUEL,  # the cost of this step's action
     POTENTIAL,  # the shaping term after the last step
+    IS_NEW,  # until the step that ends a reset
+    FALL,  # m/s gained in a step
+    WIND,  # N
+    TURBULENCE,  # N m
     WIND_PHASE,
     TURBULENCE_PHASE,
     HEIGHTS,  # of the terrain's vertices
-) = range(40, 48)
+) = range(6, 18)
+VERTICES = 11
+HULL_WORK = HEIGHTS + VERTICES
 
 
 class Lander(NamedTuple):
     hull: Body
     right: Body
     left: Body
+
+
+@jit
+def load_lander(state: Vector) -> Lander:
+    return Lander(load_body(state, HULL), load_body(state, RIGHT), load_body(state, LEFT))
 
 
 @jit

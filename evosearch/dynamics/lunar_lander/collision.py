@@ -6,7 +6,7 @@ import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import HULL_CENTRE, LEG_HALF_HEIGHT, LEG_HALF_WIDTH
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, jit
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, jit, least, most
 from evosearch.dynamics.rigid.body import PIXEL, Body
 from evosearch.dynamics.rigid.contact import FACE_MARGIN, FACE_RATIO, TOUCHING, Contact
 from evosearch.dynamics.rigid.plane import (
@@ -36,6 +36,7 @@ class Edge(NamedTuple):
 
 Foot = tuple[Contact, Contact]
 """A leg's contacts. The second is active only if the first is."""
+APART = Contact(False, False, NOTHING, ZERO, NOTHING, ZERO)
 
 
 @jit
@@ -48,13 +49,13 @@ def _edge(segment: Segment, body: Body) -> Edge:
 @jit
 def _beyond(edge: Edge, normal: Point, corner: Point) -> Number:
     """How far the whole edge lies outside a face through `corner`."""
-    return min(dot(normal, edge.start), dot(normal, edge.end)) - dot(normal, corner)
+    return least(dot(normal, edge.start), dot(normal, edge.end)) - dot(normal, corner)
 
 
 @jit
 def _nearest(a: Number, b: Number) -> Number:
     """How far the range between `a` and `b` is from zero: negative if it holds zero."""
-    return max(min(a, b), -max(a, b))
+    return most(least(a, b), -most(a, b))
 
 
 @jit
@@ -72,26 +73,25 @@ def _leg_gaps(edge: Edge) -> tuple[Number, Number, Number]:
 def leg_gap(segment: Segment, leg: Body) -> Number:
     """The widest gap along any face's normal, which is negative when they overlap."""
     ground, side, end = _leg_gaps(_edge(segment, leg))
-    return max(ground, side, end)
+    return most(most(ground, side), end)
 
 
 @jit
 def _hull_gap(edge: Edge) -> Number:
     down = complex(abs(edge.normal.real), -edge.normal.imag)
-    reach = max(dot(down, HULL_BOTTOM), dot(down, HULL_WAIST), dot(down, HULL_TOP))
-    return max(
-        -dot(edge.normal, edge.start) - reach,
-        _nearest(edge.start.real, edge.end.real) - HULL_WAIST.real,
-        HULL_BOTTOM.imag - max(edge.start.imag, edge.end.imag),
-        min(edge.start.imag, edge.end.imag) - HULL_TOP.imag,
-        _beyond(edge, HULL_SHOULDER_NORMAL, HULL_WAIST),
-        _beyond(edge, -HULL_SHOULDER_NORMAL.conjugate(), -HULL_WAIST.conjugate()),
-    )
+    reach = most(most(dot(down, HULL_BOTTOM), dot(down, HULL_WAIST)), dot(down, HULL_TOP))
+    ground = -dot(edge.normal, edge.start) - reach
+    sides = _nearest(edge.start.real, edge.end.real) - HULL_WAIST.real
+    bottom = HULL_BOTTOM.imag - most(edge.start.imag, edge.end.imag)
+    top = least(edge.start.imag, edge.end.imag) - HULL_TOP.imag
+    right = _beyond(edge, HULL_SHOULDER_NORMAL, HULL_WAIST)
+    left = _beyond(edge, -HULL_SHOULDER_NORMAL.conjugate(), -HULL_WAIST.conjugate())
+    return most(most(most(ground, sides), most(bottom, top)), most(right, left))
 
 
 @jit
 def hull_gap(ground: Ground, hull: Body) -> Number:
-    return min(_hull_gap(_edge(ground[0], hull)), _hull_gap(_edge(ground[1], hull)))
+    return least(_hull_gap(_edge(ground[0], hull)), _hull_gap(_edge(ground[1], hull)))
 
 
 @jit
@@ -100,21 +100,20 @@ def _trim(a: Point, b: Point, axis: Point, low: Number, high: Number) -> tuple[b
     at_a, at_b = dot(axis, a), dot(axis, b)
     slope = scale(b - a, ONE / (at_b - at_a))
     return (
-        (max(at_a, at_b) >= low) & (min(at_a, at_b) <= high),
+        (most(at_a, at_b) >= low) & (least(at_a, at_b) <= high),
         along(a, slope, clip(at_a, low, high) - at_a),
         along(b, slope, clip(at_b, low, high) - at_b),
     )
 
 
 @jit
-def _touch_segment(segment: Segment, leg: Body) -> Foot:
+def touch_segment(segment: Segment, leg: Body) -> Foot:
     """Take the face with the widest gap, and trim the line that faces it to its width."""
     edge = _edge(segment, leg)
     ground_gap, side_gap, end_gap = _leg_gaps(edge)
-    if max(ground_gap, side_gap, end_gap) > TOUCHING:
-        apart = Contact(False, False, NOTHING, ZERO, NOTHING, ZERO)
-        return apart, apart
-    on_leg_face = max(side_gap, end_gap) > FACE_RATIO * ground_gap + FACE_MARGIN
+    if most(ground_gap, most(side_gap, end_gap)) > TOUCHING:
+        return APART, APART
+    on_leg_face = most(side_gap, end_gap) > FACE_RATIO * ground_gap + FACE_MARGIN
     if on_leg_face:
         a, b = edge.start, edge.end
         if side_gap > end_gap:
@@ -132,7 +131,7 @@ def _touch_segment(segment: Segment, leg: Body) -> Foot:
         )
         b = a.conjugate() if abs(normal.real) > abs(normal.imag) else -a.conjugate()
         at_start, at_end = dot(axis, edge.start), dot(axis, edge.end)
-        low, high = min(at_start, at_end), max(at_start, at_end)
+        low, high = least(at_start, at_end), most(at_start, at_end)
 
     bit = np.float32(segment.bit)
     # The sum of a corner's coordinates is its own, and is too small to reach another bit.
@@ -157,10 +156,8 @@ def _touch_segment(segment: Segment, leg: Body) -> Foot:
 
 
 @jit
-def touch(ground: Ground, leg: Body) -> tuple[Foot, Number]:
-    """A leg's contacts (on two segments, the deepest of each), and the set of those segments."""
-    on_left, on_right = _touch_segment(ground[0], leg), _touch_segment(ground[1], leg)
-    segments = np.int32(on_left[0].active * ground[0].bit + on_right[0].active * ground[1].bit)
-    if on_left[0].active & on_right[0].active:
-        return (on_left[0], on_right[0]), segments
-    return on_left if on_left[0].active else on_right, segments
+def joined(earlier: Foot, foot: Foot) -> Foot:
+    """A leg's contacts with two segments: if it touches both, the deepest of each."""
+    if earlier[0].active & foot[0].active:
+        return earlier[0], foot[0]
+    return earlier if earlier[0].active else foot

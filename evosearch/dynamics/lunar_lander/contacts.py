@@ -20,7 +20,7 @@ from evosearch.dynamics.lunar_lander.mechanism import (
     leg_spin,
     respond_at,
 )
-from evosearch.dynamics.maths import HALF, ONE, TWO, ZERO, Number, clip, fma, jit
+from evosearch.dynamics.maths import HALF, ONE, TWO, ZERO, Number, clip, fma, jit, most
 from evosearch.dynamics.rigid.body import Body
 from evosearch.dynamics.rigid.contact import Contact, locate
 from evosearch.dynamics.rigid.plane import NOTHING, Point, along, cross, dot, perpendicular, scale
@@ -37,7 +37,6 @@ Impulses = tuple[Point, Point]
 class Row(NamedTuple):
     """One contact, as the solver sees it."""
 
-    active: bool
     normal: Point
     lever: Point  # the contact's speed for a unit spin of the leg about its hinge
     own_lever: Point  # and about its centre
@@ -46,6 +45,11 @@ class Row(NamedTuple):
     per_push: Point  # the change in the contact's speed that a pass expects of each
     per_drag: Point
     lag: Number
+    # Quotients that every pass needs.
+    per_speed: Number
+    per_determinant: Number
+    least_drag: Number  # for a unit of sinking speed
+    most_drag: Number
 
 
 Rows = tuple[Row, Row]
@@ -58,7 +62,13 @@ def _contact_speed(normal: Point, lever: Point, speeds: Speeds, leg: int) -> Poi
 
 
 @jit
-def _row(contact: Contact, body: Body, leg: int, arm: Point, m: Mobility, lag: Number) -> Row:
+def contact_row(
+    contact: Contact, body: Body, leg: int, arm: Point, m: Mobility, lag: Number
+) -> Row:
+    """`arm` runs from the point that `m` moves to the leg's centre.
+
+    A pass stands for `1 / lag` of Box2D's iterations. With no lag it solves a contact exactly.
+    """
     normal, point, gap = locate(contact, body)
     point = along(point, normal, HALF * gap if contact.on_leg_face else -HALF * gap)
     own_lever = complex(cross(point, normal), dot(point, normal))
@@ -76,45 +86,43 @@ def _row(contact: Contact, body: Body, leg: int, arm: Point, m: Mobility, lag: N
     k, g = per_push.real, alone_push.real
     weight = ONE - g * fma(THREE, g, k) / fma(THREE * g, fma(TWO, g, k), k * k)
     per_push, per_drag = along(alone_push, per_push, weight), along(alone_drag, per_drag, weight)
-    return Row(contact.active, normal, lever, own_lever, pushed, dragged, per_push, per_drag, lag)
+    return Row(
+        normal,
+        lever,
+        own_lever,
+        pushed,
+        dragged,
+        per_push,
+        per_drag,
+        lag,
+        ONE / per_push.real,
+        ONE / cross(per_push, per_drag),
+        -FRICTION / max(per_push.real - FRICTION * per_drag.real, JAMMED),
+        FRICTION / max(per_push.real + FRICTION * per_drag.real, JAMMED),
+    )
 
 
 @jit
-def foot_rows(foot: Foot, body: Body, leg: int, arm: Point, m: Mobility, lag: Number) -> Rows:
-    """`arm` runs from the point that `m` moves to the leg's centre.
-
-    A pass stands for `1 / lag` of Box2D's iterations. With no lag it solves a contact exactly.
-    """
-    return _row(foot[0], body, leg, arm, m, lag), _row(foot[1], body, leg, arm, m, lag)
-
-
-@jit
-def _apply(row: Row, speeds: Speeds, impulse: Point) -> Speeds:
-    if not row.active:
-        return speeds
+def apply_impulse(row: Row, speeds: Speeds, impulse: Point) -> Speeds:
     return accumulate(accumulate(speeds, row.dragged, impulse.imag), row.pushed, impulse.real)
 
 
 @jit
-def apply_impulses(rows: Rows, speeds: Speeds, impulses: Impulses) -> Speeds:
-    return _apply(rows[1], _apply(rows[0], speeds, impulses[0]), impulses[1])
+def _shift(rows: Rows, speeds: Speeds, impulse: Point) -> Speeds:
+    return apply_impulse(rows[1], apply_impulse(rows[0], speeds, impulse), -impulse)
 
 
 @jit
-def _relax(row: Row, leg: int, speeds: Speeds, old: Point) -> tuple[Speeds, Point]:
-    if not row.active:
-        return speeds, NOTHING
+def relax_one(row: Row, leg: int, speeds: Speeds, old: Point) -> tuple[Speeds, Point]:
+    """One pass over a contact."""
     per_push, per_drag = row.per_push, row.per_drag
     speed = _contact_speed(row.normal, row.lever, speeds, leg)
     unloaded = along(along(speed, per_push, -old.real), per_drag, -old.imag)
-    sinking = max(-unloaded.real, ZERO)
-    drag = clip(
-        cross(unloaded, per_push) * (ONE / cross(per_push, per_drag)),  # enough to stick
-        sinking * (-FRICTION / max(per_push.real - FRICTION * per_drag.real, JAMMED)),
-        sinking * (FRICTION / max(per_push.real + FRICTION * per_drag.real, JAMMED)),
-    )
-    new = complex(fma(-per_drag.real, drag, sinking) * (ONE / per_push.real), drag)
-    return _apply(row, speeds, new - old), new
+    sinking = most(-unloaded.real, ZERO)
+    to_stick = cross(unloaded, per_push) * row.per_determinant
+    drag = clip(to_stick, sinking * row.least_drag, sinking * row.most_drag)
+    new = complex(fma(-per_drag.real, drag, sinking) * row.per_speed, drag)
+    return apply_impulse(row, speeds, new - old), new
 
 
 @jit
@@ -130,28 +138,19 @@ def _share(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Speeds,
     # The load takes its friction along.
     load = old[0] + old[1]
     moved = complex(ONE, load.imag / load.real if load.real > ZERO else ZERO)
-    response = apply_impulses(rows, Speeds(NOTHING, ZERO, ZERO, ZERO), (moved, -moved))
+    response = _shift(rows, Speeds(NOTHING, ZERO, ZERO, ZERO), moved)
     resistance = max(_tilt(a, b, response, leg), ZERO) + a.lag * PER_LEG_MASS + JAMMED
     moved = scale(moved, clip(-_tilt(a, b, speeds, leg) / resistance, -old[0].real, old[1].real))
-    return apply_impulses(rows, speeds, (moved, -moved)), (old[0] + moved, old[1] - moved)
+    return _shift(rows, speeds, moved), (old[0] + moved, old[1] - moved)
 
 
 @jit
-def relax_foot(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Speeds, Impulses]:
-    """One pass over a foot's contacts."""
-    if rows[1].active:
-        speeds, old = _share(rows, leg, speeds, old)
-    speeds, first = _relax(rows[0], leg, speeds, old[0])
-    speeds, second = _relax(rows[1], leg, speeds, old[1])
+def relax_two(rows: Rows, leg: int, speeds: Speeds, old: Impulses) -> tuple[Speeds, Impulses]:
+    """One pass over a foot that has two contacts."""
+    speeds, old = _share(rows, leg, speeds, old)
+    speeds, first = relax_one(rows[0], leg, speeds, old[0])
+    speeds, second = relax_one(rows[1], leg, speeds, old[1])
     return speeds, (first, second)
-
-
-@jit
-def turning(rows: Rows, impulses: Impulses) -> Point:
-    """The angular impulse about the hinge, and as the imaginary part about the leg's centre."""
-    first = complex(dot(rows[0].lever, impulses[0]), dot(rows[0].own_lever, impulses[0]))
-    second = complex(dot(rows[1].lever, impulses[1]), dot(rows[1].own_lever, impulses[1]))
-    return (first if rows[0].active else NOTHING) + (second if rows[1].active else NOTHING)
 
 
 @jit
@@ -159,8 +158,12 @@ def stop_loose_leg(body: Body, foot: Foot) -> Body:
     """Solve for one leg with no hinge, as Box2D does at the moment of an impact."""
     per_mass = complex(PER_LEG_MASS, ZERO), complex(ZERO, PER_LEG_MASS)
     m = Mobility(ZERO, ZERO, (ZERO, PER_LEG_INERTIA, ZERO), (NOTHING, NOTHING, NOTHING), per_mass)
-    rows = foot_rows(foot, body, RIGHT, NOTHING, m, ZERO)
+    first = contact_row(foot[0], body, RIGHT, NOTHING, m, ZERO)
     speeds, impulses = Speeds(body.velocity, ZERO, body.spin, ZERO), (NOTHING, NOTHING)
-    for _ in range(LOOSE_PASSES if foot[1].active else 1):
-        speeds, impulses = relax_foot(rows, RIGHT, speeds, impulses)
+    if foot[1].active:
+        rows = first, contact_row(foot[1], body, RIGHT, NOTHING, m, ZERO)
+        for _ in range(LOOSE_PASSES):
+            speeds, impulses = relax_two(rows, RIGHT, speeds, impulses)
+    else:
+        speeds = relax_one(first, RIGHT, speeds, NOTHING)[0]
     return Body(body.centre, body.angle, speeds.hinge, speeds.right)

@@ -15,7 +15,7 @@ from evosearch.dynamics.lunar_lander.bodies import (
     SENIOR,
 )
 from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
-from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit
+from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, most
 from evosearch.dynamics.rigid.body import Body
 from evosearch.dynamics.rigid.plane import rotation
 from evosearch.dynamics.task import Vector
@@ -31,24 +31,22 @@ def _is_near(segment: Segment, body: Body) -> Number:
     up = sine * LEG_HALF_WIDTH + cosine * LEG_HALF_HEIGHT + HALF * abs(segment.span.imag)
     offset = body.centre - segment.start
     x, y = offset.real - HALF * segment.span.real, offset.imag - HALF * segment.span.imag
-    return max(abs(x) - across, abs(y) - up) < NEAR
+    return most(abs(x) - across, abs(y) - up) < NEAR
 
 
 @jit
 def update_flag(state: Vector, leg: int, segments: Number, last_reported: Number) -> None:
     """`segments` is the set that the leg touches now, and `last_reported` one bit or none."""
     before = np.int32(state[leg + SEGMENTS])
-    if segments != before:
-        left, met = before & ~segments, segments & ~before
-        state[leg + ON_GROUND] = ONE if not left or met & last_reported else ZERO
-        state[leg + SEGMENTS] = segments
+    left, met = before & ~segments, segments & ~before
+    flag, was = ONE if not left or met & last_reported else ZERO, state[leg + ON_GROUND]
+    state[leg + ON_GROUND] = was if segments == before else flag
+    state[leg + SEGMENTS] = segments
 
 
 @jit
-def senior_segment(state: Vector, leg: int, ground: Ground, body: Body) -> Number:
-    """The bit of the segment that the leg has been near the longest: in a tie, the left one."""
+def update_senior(state: Vector, leg: int, ground: Ground, body: Body) -> None:
+    """Note the segment that the leg has been near the longest: in a tie, the left one."""
     left = np.int32(_is_near(ground[0], body) * ground[0].bit)
     right = np.int32(_is_near(ground[1], body) * ground[1].bit)
-    senior = right if not left or right & np.int32(state[leg + SENIOR]) else left
-    state[leg + SENIOR] = senior
-    return senior
+    state[leg + SENIOR] = right if not left or right & np.int32(state[leg + SENIOR]) else left

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
+    FALL,
     FUEL,
     HULL,
     HULL_CENTRE,
@@ -11,15 +12,16 @@ from evosearch.dynamics.lunar_lander.bodies import (
     PER_HULL_INERTIA,
     PER_HULL_MASS,
     RIGHT,
+    TURBULENCE,
     TURBULENCE_PHASE,
+    WIND,
     WIND_PHASE,
 )
 from evosearch.dynamics.maths import ONE, TWO, ZERO, Number, jit, sincos, tanh, uniform
 from evosearch.dynamics.rigid.body import ANGLE, PIXEL, SPIN, TIME_STEP, VELOCITY
 from evosearch.dynamics.rigid.plane import Point, cross, scale
 from evosearch.dynamics.task import Vector
-
-GRAVITY, WIND_POWER, TURBULENCE_POWER = range(3)  # the task's parameters: m/s2, N, N m
+from evosearch.jit.lockstep import Episodes, each
 
 # An engine's impulse is its power times the offset of its nozzle, which scatters at random.
 MAIN_POWER, SIDE_POWER = np.float32(13), np.float32(0.6)  # N s/m
@@ -68,17 +70,27 @@ def _gust(phase: Number) -> Number:
 
 
 @jit
-def apply_weather(state: Vector, parameters: Vector) -> None:
-    """Gravity, and the wind, which pauses while a leg is on the ground."""
+def _blow(state: Vector) -> None:
+    """The wind pauses while a leg is on the ground."""
     airborne = ONE - max(state[RIGHT + ON_GROUND], state[LEFT + ON_GROUND])
-    wind = airborne * TIME_STEP * parameters[WIND_POWER] * _gust(state[WIND_PHASE])
-    turbulence = (
-        airborne * TIME_STEP * parameters[TURBULENCE_POWER] * _gust(state[TURBULENCE_PHASE])
-    )
+    wind = airborne * TIME_STEP * state[WIND] * _gust(state[WIND_PHASE])
+    turbulence = airborne * TIME_STEP * state[TURBULENCE] * _gust(state[TURBULENCE_PHASE])
     push_hull(state, complex(wind, ZERO), turbulence)
     state[WIND_PHASE] += airborne
     state[TURBULENCE_PHASE] += airborne
-    fall = TIME_STEP * parameters[GRAVITY]
-    state[HULL + VELOCITY + 1] += fall
-    state[RIGHT + VELOCITY + 1] += fall
-    state[LEFT + VELOCITY + 1] += fall
+
+
+@jit
+def _fall(state: Vector) -> Number:
+    """Also says whether there is any wind."""
+    state[HULL + VELOCITY + 1] += state[FALL]
+    state[RIGHT + VELOCITY + 1] += state[FALL]
+    state[LEFT + VELOCITY + 1] += state[FALL]
+    return (state[WIND] != ZERO) | (state[TURBULENCE] != ZERO)
+
+
+@jit
+def apply_weather(episodes: Episodes) -> None:
+    windy = each(episodes, _fall)
+    if windy:
+        each(windy, _blow)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import LEG_INERTIA, MOTOR, outwards
-from evosearch.dynamics.lunar_lander.collision import leg_gap, touch
+from evosearch.dynamics.lunar_lander.collision import APART, Foot, joined, leg_gap, touch_segment
 from evosearch.dynamics.lunar_lander.contacts import stop_loose_leg
 from evosearch.dynamics.lunar_lander.flags import update_flag
-from evosearch.dynamics.lunar_lander.positions import lift_leg
-from evosearch.dynamics.lunar_lander.terrain import Ground, Segment, ground_near
+from evosearch.dynamics.lunar_lander.positions import LEG_RESPONSE
+from evosearch.dynamics.lunar_lander.terrain import Ground, Segment
+from evosearch.dynamics.lunar_lander.workspace import GAPS, GROUND, START
 from evosearch.dynamics.maths import ONE, ZERO, Number, jit
 from evosearch.dynamics.rigid.body import (
     SPIN,
@@ -28,21 +29,33 @@ from evosearch.dynamics.rigid.contact import (
     MAX_ROOT_STEPS,
     SMALLEST_GAP,
     TOLERANCE,
+    lift,
     next_guess,
 )
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
+from evosearch.jit.records import load
 
 
 @jit
-def _hits(segment: Segment, start: Body, end: Body) -> Number:
-    start_gap, end_gap = leg_gap(segment, start), leg_gap(segment, end)
+def _hits(start_gap: Number, end_gap: Number) -> Number:
     return (start_gap > ZERO) & ((start_gap < ARRIVED_GAP) | (end_gap < IMPACT_GAP))
 
 
 @jit
-def hits_ground(ground: Ground, start: Body, end: Body) -> Number:
-    return _hits(ground[0], start, end) | _hits(ground[1], start, end)
+def hits_ground(state: Vector, leg: int) -> Number:
+    ground, gaps, end = load(state, leg, GROUND), load(state, leg, GAPS), load_body(state, leg)
+    return _hits(gaps[0], leg_gap(ground[0], end)) | _hits(gaps[1], leg_gap(ground[1], end))
+
+
+@jit
+def _touch(ground: Ground, leg: Body) -> tuple[Foot, Number]:
+    """A leg's contacts, and the set of the segments that they are on."""
+    foot, segments = (APART, APART), np.int32(0)
+    for segment in ground:
+        found = touch_segment(segment, leg)
+        foot, segments = joined(foot, found), np.int32(segments + found[0].active * segment.bit)
+    return foot, segments
 
 
 @jit
@@ -50,7 +63,7 @@ def _moment_of_impact(segment: Segment, start: Body, end: Body) -> Number:
     """As a share of the way from `start` to `end`: one if there is none."""
     early, early_gap = ZERO, leg_gap(segment, start)
     late, late_gap = ONE, leg_gap(segment, end)
-    if not _hits(segment, start, end):
+    if not _hits(early_gap, late_gap):
         return ONE
     if early_gap < ARRIVED_GAP:
         return ZERO
@@ -67,10 +80,10 @@ def _moment_of_impact(segment: Segment, start: Body, end: Body) -> Number:
 
 
 @jit_with(forceinline=False)
-def replay_impacts(state: Vector, leg: int, start: Body) -> None:
-    """Stop the leg, alone, wherever it met the ground between `start` and where it is now."""
-    end, seconds = load_body(state, leg), TIME_STEP
-    ground = ground_near(state, start.centre)
+def replay_impacts(state: Vector, leg: int) -> None:
+    """Stop the leg, alone, wherever it met the ground during the step."""
+    start, end, seconds = load(state, leg, START), load_body(state, leg), TIME_STEP
+    ground = load(state, leg, GROUND)
     for _ in range(MAX_IMPACTS):
         moment = ONE
         for segment in ground:
@@ -78,13 +91,14 @@ def replay_impacts(state: Vector, leg: int, start: Body) -> None:
         if moment == ONE:
             break
         start = between(start, end, moment)
-        foot, segments = touch(ground, start)
+        foot, segments = _touch(ground, start)
         if not segments:
             break
         update_flag(state, leg, segments, np.int32(0))
         for _ in range(MAX_IMPACT_LIFTS):
-            start, gap = lift_leg(start, foot, IMPACT_LIFT_SHARE)
-            if gap >= LIFTED_GAP:
+            start, first = lift(start, LEG_RESPONSE, foot[0], IMPACT_LIFT_SHARE)
+            start, second = lift(start, LEG_RESPONSE, foot[1], IMPACT_LIFT_SHARE)
+            if min(first, second) >= LIFTED_GAP:
                 break
         start = stop_loose_leg(start, foot)
         seconds *= ONE - moment

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from evosearch.dynamics.lunar_lander.bodies import (
     HULL_HINGE_INERTIA,
     HULL_INERTIA,
@@ -60,8 +58,8 @@ def momenta(lander: Lander, swings: Swings) -> Speeds:
 
 
 @jit
-def mobility(swings: Swings, right_stopped: bool, left_stopped: bool) -> Mobility:
-    right_lock, left_lock = np.float32(right_stopped), np.float32(left_stopped)
+def mobility(swings: Swings, right_lock: Number, left_lock: Number) -> Mobility:
+    """A lock is one for a leg that is held on a stop, and otherwise zero."""
     on_right, on_left = scale(swings.right, LEG_MASS), scale(swings.left, LEG_MASS)
     on_hull = along(along(scale(swings.hull, HULL_MASS), on_right, right_lock), on_left, left_lock)
     per_inertia = (

@@ -1,23 +1,23 @@
 """Box2D's position correction, which moves bodies out of the ground and back on their hinges."""
 
-import numpy as np
-
 from evosearch.dynamics.lunar_lander.bodies import (
+    HULL,
     LEFT,
+    LEGS,
     PER_HULL_INERTIA,
     PER_HULL_MASS,
     PER_LEG_INERTIA,
     PER_LEG_MASS,
     RIGHT,
-    Lander,
     hull_arm,
     leg_arm,
+    load_lander,
     outwards,
 )
-from evosearch.dynamics.lunar_lander.collision import Foot
 from evosearch.dynamics.lunar_lander.motors import MAX_SPREAD, MIN_SPREAD, spread
+from evosearch.dynamics.lunar_lander.workspace import CONTACT, FIRST, SECOND, SPREAD, is_active
 from evosearch.dynamics.maths import ZERO, Number, clip, fma, jit
-from evosearch.dynamics.rigid.body import Body, Response
+from evosearch.dynamics.rigid.body import Body, Response, load_body, store_pose
 from evosearch.dynamics.rigid.contact import (
     ANGULAR_SLOP,
     LIFT_SHARE,
@@ -27,6 +27,9 @@ from evosearch.dynamics.rigid.contact import (
     close_hinge,
     lift,
 )
+from evosearch.dynamics.task import Vector
+from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.records import load
 
 HULL_SHARE = PER_HULL_INERTIA / (PER_HULL_INERTIA + PER_LEG_INERTIA)  # of a turn between the two
 LEG_SHARE = 1 - HULL_SHARE
@@ -35,11 +38,11 @@ LEG_RESPONSE = Response(PER_LEG_MASS, PER_LEG_INERTIA)
 
 
 @jit
-def lift_leg(body: Body, foot: Foot, share: Number) -> tuple[Body, Number]:
-    """Move a leg part of the way out of the ground. Also gives the smallest gap it had."""
-    body, first = lift(body, LEG_RESPONSE, foot[0], share)
-    body, second = lift(body, LEG_RESPONSE, foot[1], share)
-    return body, min(first, second)
+def _lift(state: Vector, leg: int, contact: int) -> Number:
+    """Move a leg part of the way out of the ground, and say whether it was too deep."""
+    body, gap = lift(load_body(state, leg), LEG_RESPONSE, load(state, contact, CONTACT), LIFT_SHARE)
+    store_pose(state, leg, body)
+    return gap < SMALLEST_GAP
 
 
 @jit
@@ -60,19 +63,28 @@ def _rejoin(hull: Body, body: Body, leg: int, old_spread: Number) -> tuple[Body,
 
 
 @jit
-def correct_positions(
-    lander: Lander, old: Lander, feet: tuple[Foot, Foot], thorough: np.bool_
-) -> tuple[Lander, bool]:
-    """Also says whether the errors were within tolerance. Like Box2D, it goes left, then right."""
-    hull, right, left = lander
-    right_spread, left_spread = spread(old.hull, old.right, RIGHT), spread(old.hull, old.left, LEFT)
-    passes = 0
-    while True:
-        left, left_gap = lift_leg(left, feet[0], LIFT_SHARE)
-        right, right_gap = lift_leg(right, feet[1], LIFT_SHARE)
-        hull, left, left_joined = _rejoin(hull, left, LEFT, left_spread)
-        hull, right, right_joined = _rejoin(hull, right, RIGHT, right_spread)
-        solved = (min(left_gap, right_gap) >= SMALLEST_GAP) & left_joined & right_joined
-        passes += 1
-        if not thorough or solved or passes == MAX_PASSES:
-            return Lander(hull, right, left), solved
+def _rejoin_both(state: Vector) -> bool:
+    """Says whether either was out of place."""
+    hull, right, left = load_lander(state)
+    hull, left, left_joined = _rejoin(hull, left, LEFT, state[LEFT + SPREAD])
+    hull, right, right_joined = _rejoin(hull, right, RIGHT, state[RIGHT + SPREAD])
+    store_pose(state, HULL, hull)
+    store_pose(state, RIGHT, right)
+    store_pose(state, LEFT, left)
+    return not (left_joined & right_joined)
+
+
+@jit
+def correct_positions(episodes: Episodes) -> Episodes:
+    """Returns those whose errors never came within tolerance."""
+    for _ in range(MAX_PASSES):
+        deep = episodes - episodes
+        for leg in LEGS:
+            for contact in (leg + FIRST, leg + SECOND):
+                touching = each(episodes, is_active, contact)
+                if touching:
+                    deep = deep | each(touching, _lift, leg, contact)
+        episodes = deep | each(episodes, _rejoin_both)
+        if not episodes:
+            break
+    return episodes

@@ -5,11 +5,12 @@ from gymnasium.spaces import Box, Discrete
 
 from evosearch.dynamics.lunar_lander.bodies import (
     CRASHED,
+    FALL,
     FUEL,
-    HEIGHTS,
     HULL,
     HULL_CENTRE,
     HULL_GAP,
+    IS_NEW,
     LEFT,
     LEG_DOWN,
     LEG_MASS,
@@ -19,8 +20,11 @@ from evosearch.dynamics.lunar_lander.bodies import (
     POTENTIAL,
     REST_TIME,
     RIGHT,
+    STATE_SIZE,
     STOP,
+    TURBULENCE,
     TURBULENCE_PHASE,
+    WIND,
     WIND_PHASE,
     WORLD_HALF_HEIGHT,
     WORLD_HALF_WIDTH,
@@ -28,18 +32,19 @@ from evosearch.dynamics.lunar_lander.bodies import (
     leg_arm,
     outwards,
 )
-from evosearch.dynamics.lunar_lander.forces import GRAVITY, apply_weather, fire_engines, push_hull
+from evosearch.dynamics.lunar_lander.forces import fire_engines, push_hull
 from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, SPREAD_AT_ZERO
-from evosearch.dynamics.lunar_lander.terrain import HEIGHT_DRAWS, PAD_HEIGHT, VERTICES, make_terrain
-from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, advance
+from evosearch.dynamics.lunar_lander.terrain import HEIGHT_DRAWS, PAD_HEIGHT, make_terrain
+from evosearch.dynamics.lunar_lander.world import TIME_TO_SLEEP, take_step
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, jit, uniform
 from evosearch.dynamics.rigid.body import ANGLE, TIME_STEP, X, load_body, store_point
 from evosearch.dynamics.rigid.plane import cross, length, scale
 from evosearch.dynamics.task import Task, Vector
 from evosearch.errors import UserError
 from evosearch.jit.functions import jit_with
+from evosearch.jit.lockstep import Episodes, each
 
-STATE_SIZE = HEIGHTS + VERTICES
+GRAVITY, WIND_POWER, TURBULENCE_POWER = range(3)  # the task's parameters: m/s2, N, N m
 START_HEIGHT = 2 * WORLD_HALF_HEIGHT  # m
 MAX_KICK = 1000 * TIME_STEP  # N s
 PHASE_RANGE = np.float32(9999)  # steps
@@ -78,8 +83,7 @@ def observe(state: Vector, observation: Vector) -> None:
 def prepare_discrete(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
     side = np.float32(action[0] == FIRE_RIGHT) - np.float32(action[0] == FIRE_LEFT)
     fire_engines(state, np.float32(action[0] == FIRE_MAIN), side, draws)
-    apply_weather(state, parameters)
-    return not advance(state, np.False_)
+    return True
 
 
 @jit
@@ -87,13 +91,7 @@ def prepare_continuous(state: Vector, action: Vector, draws: Vector, parameters:
     # Neither engine runs below half throttle.
     main = HALF * (action[0] + ONE) if action[0] > ZERO else ZERO
     fire_engines(state, main, action[1] if abs(action[1]) > HALF else ZERO, draws)
-    apply_weather(state, parameters)
-    return not advance(state, np.False_)
-
-
-@jit_with(forceinline=False)
-def resolve(state: Vector, parameters: Vector) -> None:
-    advance(state, np.True_)
+    return True
 
 
 @jit
@@ -120,8 +118,6 @@ def _phase(draw: Number) -> Number:
 
 @jit_with(forceinline=False)
 def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
-    for field in range(HEIGHTS):
-        state[field] = ZERO
     make_terrain(state, draws)
     store_point(state, HULL + X, complex(WORLD_HALF_WIDTH, START_HEIGHT + HULL_CENTRE))
     state[HULL_GAP] = WORLD_HALF_HEIGHT
@@ -135,16 +131,33 @@ def reset(state: Vector, draws: Vector, parameters: Vector) -> None:
     push_hull(state, complex(kick_x, uniform(draws[KICK_Y], -MAX_KICK, MAX_KICK)), ZERO)
     state[WIND_PHASE] = _phase(draws[WIND_DRAW])
     state[TURBULENCE_PHASE] = _phase(draws[TURBULENCE_DRAW])
+    state[FALL], state[IS_NEW] = TIME_STEP * parameters[GRAVITY], ONE
+    state[WIND], state[TURBULENCE] = parameters[WIND_POWER], parameters[TURBULENCE_POWER]
 
-    apply_weather(state, parameters)
-    resolve(state, parameters)
-    # The motors start by undoing the jolt that brought the legs up to the hull's speed.
+
+@jit
+def _is_new(state: Vector) -> Number:
+    return state[IS_NEW] != ZERO
+
+
+@jit
+def _finish_reset(state: Vector) -> None:
+    """The motors start by undoing the jolt that brought the legs up to the hull's speed."""
     for leg in (RIGHT, LEFT):
         body = load_body(state, leg)
-        jolt = scale(body.velocity - complex(ZERO, TIME_STEP * parameters[GRAVITY]), LEG_MASS)
+        jolt = scale(body.velocity - complex(ZERO, state[FALL]), LEG_MASS)
         state[leg + MOTOR] = outwards(leg) * cross(leg_arm(body, leg), jolt)
         state[leg + STOP] = ZERO
     _score(state)
+    state[IS_NEW] = ZERO
+
+
+@jit_with(forceinline=False)
+def advance(episodes: Episodes) -> None:
+    take_step(episodes)
+    new = each(episodes, _is_new)
+    if new:
+        each(new, _finish_reset)
 
 
 def make_task(
@@ -171,5 +184,5 @@ def make_task(
         step_draws=2,
         parameters=(gravity, wind_power, turbulence_power) if enable_wind else (gravity, 0.0, 0.0),
         prepare=prepare_continuous if continuous else prepare_discrete,
-        resolve=resolve,
+        advance=advance,
     )

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import HEIGHTS, WORLD_HALF_HEIGHT
+from evosearch.dynamics.lunar_lander.bodies import HEIGHTS, VERTICES, WORLD_HALF_HEIGHT
 from evosearch.dynamics.maths import ONE, Number, jit
 from evosearch.dynamics.rigid.plane import Point, length, perpendicular, scale
 from evosearch.dynamics.task import Vector
 
-VERTICES = 11
 SEGMENT_WIDTH = np.float32(2)  # m
 PAD_HEIGHT = WORLD_HALF_HEIGHT / 2  # m
 PAD_FIRST, PAD_LAST = 3, 7  # the vertices that are level before smoothing
@@ -21,7 +20,7 @@ class Segment(NamedTuple):
     start: Point
     span: Point
     up: Point
-    bit: int  # which stands for it in a set of segments
+    bit: Number  # which stands for it in a set of segments
 
 
 Ground = tuple[Segment, Segment]

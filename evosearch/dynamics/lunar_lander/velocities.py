@@ -1,18 +1,25 @@
-"""The speeds at the end of a step, given the hinges and the ground. Pairs are left, then right."""
-
-from typing import NamedTuple
+"""The speeds at the end of a step, given the hinges and the ground."""
 
 import numpy as np
 
-from evosearch.dynamics.lunar_lander.bodies import LEFT, RIGHT, Lander, hull_arm, leg_arm, outwards
-from evosearch.dynamics.lunar_lander.collision import Foot
+from evosearch.dynamics.lunar_lander.bodies import (
+    FEATURES,
+    HULL,
+    LEFT,
+    LEGS,
+    MOTOR,
+    RIGHT,
+    STOP,
+    hull_arm,
+    leg_arm,
+    load_lander,
+    outwards,
+)
 from evosearch.dynamics.lunar_lander.contacts import (
-    Impulses,
-    Rows,
-    apply_impulses,
-    foot_rows,
-    relax_foot,
-    turning,
+    apply_impulse,
+    contact_row,
+    relax_one,
+    relax_two,
 )
 from evosearch.dynamics.lunar_lander.mechanism import (
     Mobility,
@@ -28,60 +35,132 @@ from evosearch.dynamics.lunar_lander.mechanism import (
     with_speed,
 )
 from evosearch.dynamics.lunar_lander.motors import (
+    MAX_IMPULSE,
     MIN_SPREAD,
     likely_stopped,
     run_motor,
     should_stop,
     spread,
 )
-from evosearch.dynamics.maths import ONE, ZERO, Number, jit
-from evosearch.dynamics.rigid.body import Body
-from evosearch.dynamics.rigid.plane import NOTHING, Point, perpendicular
+from evosearch.dynamics.lunar_lander.workspace import (
+    CONTACT,
+    DRIVEN,
+    FIRST,
+    IMPULSE,
+    MOBILITY,
+    MOMENTUM,
+    PASSES,
+    ROW,
+    SECOND,
+    SPEEDS,
+    SPREAD,
+    STOPPED,
+    SWINGS,
+    TWIST,
+    WARM_IMPULSE,
+    WARM_MOTOR,
+    is_active,
+)
+from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit, most
+from evosearch.dynamics.rigid.body import load_body, store_body
+from evosearch.dynamics.rigid.plane import NOTHING, Point, dot, perpendicular
+from evosearch.dynamics.task import Vector
+from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.records import load, store
 
 ITERATIONS = np.float32(180)  # Box2D's, which the passes here share out
-PASSES_PER_ROUND = np.float32(6)
-MANY_ROUNDS = 3  # two contacts on one leg are tightly coupled, and need more than one
+FEW_PASSES, MANY_PASSES = np.float32(6), np.float32(18)  # Two contacts on one leg need many.
 MAX_GUESSES = 3  # odd, so that a leg that keeps meeting its stop and leaving it ends there
 
 
-class Load(NamedTuple):
-    """The impulses on one leg."""
-
-    ground: Impulses
-    motor: Number
-    stop: Number
-
-
-class Limb(NamedTuple):
-    """One leg, as the solver sees it."""
-
-    leg: int
-    rows: Rows
-    driven: Speeds  # the response to a unit impulse from the motor
-    spread: Number
-    stopped: bool
-    iterations: Number  # of the motor, in each pass
-
-
-class Effort(NamedTuple):
-    """The impulses on one leg so far."""
-
-    ground: Impulses
-    motor: Number
-    twist: Number  # what the last pass over the ground added about the leg's centre
-
-
-Solution = tuple[Speeds, Effort, Effort]
+@jit
+def _last_impulse(state: Vector, leg: int, feature: Number) -> Point:
+    first, second = load(state, leg + FIRST, IMPULSE), load(state, leg + SECOND, IMPULSE)
+    was_first, was_second = feature == state[leg + FEATURES], feature == state[leg + FEATURES + 1]
+    return first if was_first else second if was_second else NOTHING
 
 
 @jit
-def _limb(
-    hull: Body, body: Body, leg: int, foot: Foot, stopped: bool, m: Mobility, passes: Number
-) -> Limb:
-    # The ground has one pass more than the motors: it comes first and last.
-    rows = foot_rows(foot, body, leg, leg_arm(body, leg), m, (passes + ONE) / ITERATIONS)
+def _recall(state: Vector, leg: int) -> None:
+    """Take the impulses to start from, and the first guess, from the step before."""
+    first = load(state, leg + FIRST, CONTACT).feature
+    second = load(state, leg + SECOND, CONTACT).feature
+    store(state, leg + FIRST, WARM_IMPULSE, _last_impulse(state, leg, first))
+    store(state, leg + SECOND, WARM_IMPULSE, _last_impulse(state, leg, second))
+    store(state, leg + FIRST, IMPULSE, NOTHING)
+    store(state, leg + SECOND, IMPULSE, NOTHING)
+    state[leg + FEATURES], state[leg + FEATURES + 1] = first, second
+
+    angle = spread(load_body(state, HULL), load_body(state, leg), leg)
+    motor, stop = state[leg + MOTOR], state[leg + STOP]
+    if angle > MIN_SPREAD:  # The motor at once takes over what the inner stop gave.
+        motor = clip(motor + stop, -MAX_IMPULSE, MAX_IMPULSE)
+    state[leg + SPREAD], state[leg + WARM_MOTOR] = angle, motor
+    state[leg + STOPPED], state[leg + TWIST] = likely_stopped(angle, stop), ZERO
+
+
+@jit
+def _weigh(state: Vector) -> None:
+    lander = load_lander(state)
+    swings = Swings(
+        perpendicular(hull_arm(lander.hull)),
+        perpendicular(leg_arm(lander.right, RIGHT)),
+        perpendicular(leg_arm(lander.left, LEFT)),
+    )
+    store(state, HULL, SWINGS, swings)
+    store(state, HULL, MOMENTUM, momenta(lander, swings))
+    is_coupled = is_active(state, LEFT + SECOND) | is_active(state, RIGHT + SECOND)
+    state[PASSES] = MANY_PASSES if is_coupled else FEW_PASSES
+
+
+@jit
+def _start_motor(state: Vector, leg: int, m: Mobility, speeds: Speeds) -> Speeds:
     driven = respond_at(m, leg, NOTHING, -outwards(leg), outwards(leg))
-    return Limb(leg, rows, driven, spread(hull, body, leg), stopped, ITERATIONS / passes)
+    store(state, leg, DRIVEN, driven)
+    state[leg + MOTOR] = state[leg + WARM_MOTOR]
+    return accumulate(speeds, driven, state[leg + MOTOR])
+
+
+@jit
+def _start(state: Vector) -> None:
+    swings = load(state, HULL, SWINGS)
+    m = mobility(swings, state[RIGHT + STOPPED], state[LEFT + STOPPED])
+    speeds = _start_motor(state, LEFT, m, respond(m, load(state, HULL, MOMENTUM)))
+    store(state, HULL, SPEEDS, _start_motor(state, RIGHT, m, speeds))
+    store(state, HULL, MOBILITY, m)
+
+
+@jit
+def _start_contact(state: Vector, leg: int, at: int) -> None:
+    body, m = load_body(state, leg), load(state, HULL, MOBILITY)
+    # The ground has one pass more than the motors: it comes first and last.
+    lag = (state[PASSES] + ONE) / ITERATIONS
+    row = contact_row(load(state, at, CONTACT), body, leg, leg_arm(body, leg), m, lag)
+    impulse = load(state, at, WARM_IMPULSE)
+    store(state, at, ROW, row)
+    store(state, at, IMPULSE, impulse)
+    store(state, HULL, SPEEDS, apply_impulse(row, load(state, HULL, SPEEDS), impulse))
+
+
+@jit
+def _press_one(state: Vector, leg: int) -> None:
+    row, old = load(state, leg + FIRST, ROW), load(state, leg + FIRST, IMPULSE)
+    speeds, new = relax_one(row, leg, load(state, HULL, SPEEDS), old)
+    store(state, HULL, SPEEDS, speeds)
+    store(state, leg + FIRST, IMPULSE, new)
+    state[leg + TWIST] = dot(row.own_lever, new - old)
+
+
+@jit
+def _press_two(state: Vector, leg: int) -> None:
+    rows = load(state, leg + FIRST, ROW), load(state, leg + SECOND, ROW)
+    old = load(state, leg + FIRST, IMPULSE), load(state, leg + SECOND, IMPULSE)
+    speeds, new = relax_two(rows, leg, load(state, HULL, SPEEDS), old)
+    store(state, HULL, SPEEDS, speeds)
+    store(state, leg + FIRST, IMPULSE, new[0])
+    store(state, leg + SECOND, IMPULSE, new[1])
+    twist = dot(rows[0].own_lever, new[0] - old[0])
+    state[leg + TWIST] = twist + dot(rows[1].own_lever, new[1] - old[1])
 
 
 @jit
@@ -90,98 +169,96 @@ def _rate(speeds: Speeds, leg: int) -> Number:
 
 
 @jit
-def _motor(limb: Limb, speeds: Speeds, effort: Effort) -> Number:
-    rate = _rate(speeds, limb.leg)
-    if limb.spread <= MIN_SPREAD:  # A leg that will leave the stop rests on it until then.
-        rate = max(rate, ZERO)
-    held = limb.stopped | (effort.ground[0].real + effort.ground[1].real > ZERO)
+def _run_motor(state: Vector, leg: int, speeds: Speeds) -> Number:
+    """Returns the impulse that it added."""
+    rate, old = _rate(speeds, leg), state[leg + MOTOR]
+    if state[leg + SPREAD] <= MIN_SPREAD:  # A leg that will leave the stop rests on it until then.
+        rate = most(rate, ZERO)
+    ground = load(state, leg + FIRST, IMPULSE) + load(state, leg + SECOND, IMPULSE)
+    held = (state[leg + STOPPED] != ZERO) | (ground.real > ZERO)
     # It also cancels the spin that the ground has just given the leg.
-    return run_motor(effort.motor - outwards(limb.leg) * effort.twist, rate, held, limb.iterations)
+    new = run_motor(
+        old - outwards(leg) * state[leg + TWIST], rate, held, ITERATIONS / state[PASSES]
+    )
+    state[leg + MOTOR] = new
+    return new - old
 
 
 @jit
-def _press(limb: Limb, speeds: Speeds, old: Impulses, motor: Number) -> tuple[Speeds, Effort]:
-    speeds, ground = relax_foot(limb.rows, limb.leg, speeds, old)
-    twist = turning(limb.rows, (ground[0] - old[0], ground[1] - old[1])).imag
-    return speeds, Effort(ground, motor, twist)
+def _run_motors(state: Vector) -> None:
+    speeds = load(state, HULL, SPEEDS)
+    left, right = _run_motor(state, LEFT, speeds), _run_motor(state, RIGHT, speeds)
+    speeds = accumulate(speeds, load(state, LEFT, DRIVEN), left)
+    store(state, HULL, SPEEDS, accumulate(speeds, load(state, RIGHT, DRIVEN), right))
 
 
 @jit
-def _first_pass(left: Limb, right: Limb, speeds: Speeds, old: tuple[Load, Load]) -> Solution:
-    """Start from the impulses of the step before."""
-    speeds = accumulate(accumulate(speeds, left.driven, old[0].motor), right.driven, old[1].motor)
-    speeds = apply_impulses(left.rows, speeds, old[0].ground)
-    speeds = apply_impulses(right.rows, speeds, old[1].ground)
-    speeds, on_left = _press(left, speeds, old[0].ground, old[0].motor)
-    speeds, on_right = _press(right, speeds, old[1].ground, old[1].motor)
-    return speeds, on_left, on_right
+def _needs_many(state: Vector) -> Number:
+    return state[PASSES] == MANY_PASSES
 
 
 @jit
-def _pass(left: Limb, right: Limb, old: Solution) -> Solution:
-    speeds, on_left, on_right = old
-    left_motor, right_motor = _motor(left, speeds, on_left), _motor(right, speeds, on_right)
-    speeds = accumulate(speeds, left.driven, left_motor - on_left.motor)
-    speeds = accumulate(speeds, right.driven, right_motor - on_right.motor)
-    speeds, on_left = _press(left, speeds, on_left.ground, left_motor)
-    speeds, on_right = _press(right, speeds, on_right.ground, right_motor)
-    return speeds, on_left, on_right
+def _relax(episodes: Episodes) -> None:
+    for turn in range(int(MANY_PASSES) + 1):
+        if turn > FEW_PASSES:
+            episodes = each(episodes, _needs_many)
+            if not episodes:
+                break
+        if turn:
+            each(episodes, _run_motors)
+        for leg in LEGS:
+            on_two = each(episodes, is_active, leg + SECOND)
+            on_one = each(episodes, is_active, leg + FIRST) - on_two
+            if on_one:
+                each(on_one, _press_one, leg)
+            if on_two:
+                each(on_two, _press_two, leg)
 
 
 @jit
-def _conclude(
-    limb: Limb, effort: Effort, speeds: Speeds, momentum: Speeds, swing: Point
-) -> tuple[Load, bool]:
-    """The leg's load, and whether it should have been stopped."""
-    leg = limb.leg
-    gain = leg_momentum(speeds.hinge, leg_spin(speeds, leg), swing) - leg_spin(momentum, leg)
+def _turning(state: Vector, at: int) -> Number:
+    """A contact's angular impulse about the hinge."""
+    return dot(load(state, at, ROW).lever, load(state, at, IMPULSE))
+
+
+@jit
+def _conclude_leg(state: Vector, leg: int, speeds: Speeds, swing: Point) -> Number:
+    spin, stopped = leg_spin(speeds, leg), state[leg + STOPPED] != ZERO
+    store_body(state, leg, with_speed(load_body(state, leg), speeds.hinge, spin, swing))
+    gain = leg_momentum(speeds.hinge, spin, swing) - leg_spin(load(state, HULL, MOMENTUM), leg)
     # Whatever the ground and the motor did not give the leg came from a stop.
-    rest = outwards(leg) * (gain - turning(limb.rows, effort.ground).real) - effort.motor
-    load = Load(effort.ground, effort.motor, rest if limb.stopped else ZERO)
-    return load, should_stop(limb.spread, limb.stopped, _rate(speeds, leg), rest)
+    ground = _turning(state, leg + FIRST) + _turning(state, leg + SECOND)
+    rest = outwards(leg) * (gain - ground) - state[leg + MOTOR]
+    state[leg + STOP] = rest if stopped else ZERO
+    guess = should_stop(state[leg + SPREAD], stopped, _rate(speeds, leg), rest)
+    state[leg + STOPPED] = guess
+    return guess != stopped
 
 
 @jit
-def solve_velocities(
-    lander: Lander, feet: tuple[Foot, Foot], old: tuple[Load, Load], thorough: np.bool_
-) -> tuple[Lander, tuple[Load, Load], bool]:
-    """Guess which legs press on a stop, and solve the rest. If `thorough`, mend a wrong guess.
+def _conclude(state: Vector) -> Number:
+    """Give the bodies their speeds, and say whether a guess was wrong. It is then mended."""
+    speeds, swings = load(state, HULL, SPEEDS), load(state, HULL, SWINGS)
+    hull = with_speed(load_body(state, HULL), speeds.hinge, speeds.hull, swings.hull)
+    store_body(state, HULL, hull)
+    is_left_wrong = _conclude_leg(state, LEFT, speeds, swings.left)
+    return is_left_wrong | _conclude_leg(state, RIGHT, speeds, swings.right)
 
-    Also says whether the last guess was right.
-    """
-    hull, right, left = lander
-    swings = Swings(
-        perpendicular(hull_arm(hull)),
-        perpendicular(leg_arm(right, RIGHT)),
-        perpendicular(leg_arm(left, LEFT)),
-    )
-    momentum = momenta(lander, swings)
-    rounds = MANY_ROUNDS if feet[0][1].active | feet[1][1].active else 1
-    passes = PASSES_PER_ROUND * np.float32(rounds)
-    left_stopped = likely_stopped(spread(hull, left, LEFT), old[0].stop)
-    right_stopped = likely_stopped(spread(hull, right, RIGHT), old[1].stop)
-    guesses = 0
-    while True:
-        m = mobility(swings, right_stopped, left_stopped)
-        left_limb = _limb(hull, left, LEFT, feet[0], left_stopped, m, passes)
-        right_limb = _limb(hull, right, RIGHT, feet[1], right_stopped, m, passes)
-        solution = _first_pass(left_limb, right_limb, respond(m, momentum), old)
-        for _ in range(rounds):
-            # Written out: a loop that LLVM does not unroll would take the step out of SIMD.
-            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
-            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
-            solution = _pass(left_limb, right_limb, _pass(left_limb, right_limb, solution))
-        speeds, on_left, on_right = solution
-        left_load, left_stopped = _conclude(left_limb, on_left, speeds, momentum, swings.left)
-        right_load, right_stopped = _conclude(right_limb, on_right, speeds, momentum, swings.right)
-        is_right = (left_stopped == left_limb.stopped) & (right_stopped == right_limb.stopped)
-        guesses += 1
-        if not thorough or is_right or guesses == MAX_GUESSES:
+
+@jit
+def solve_velocities(episodes: Episodes) -> None:
+    """Guess which legs press on a stop, and solve the rest."""
+    each(episodes, _weigh)
+    for leg in LEGS:
+        each(episodes, _recall, leg)
+    for _ in range(MAX_GUESSES):
+        each(episodes, _start)
+        for leg in LEGS:
+            for contact in (leg + FIRST, leg + SECOND):
+                touching = each(episodes, is_active, contact)
+                if touching:
+                    each(touching, _start_contact, leg, contact)
+        _relax(episodes)
+        episodes = each(episodes, _conclude)
+        if not episodes:
             break
-
-    lander = Lander(
-        with_speed(hull, speeds.hinge, speeds.hull, swings.hull),
-        with_speed(right, speeds.hinge, speeds.right, swings.right),
-        with_speed(left, speeds.hinge, speeds.left, swings.left),
-    )
-    return lander, (left_load, right_load), is_right

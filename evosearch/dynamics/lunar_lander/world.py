@@ -1,40 +1,43 @@
-"""One step of the physics, in Box2D's order."""
+"""One step of the physics, in Box2D's order, for many episodes in lockstep."""
 
 import numpy as np
 
 from evosearch.dynamics.lunar_lander.bodies import (
     CRASHED,
-    FEATURES,
     HULL,
     HULL_GAP,
-    IMPULSES,
     LEFT,
-    MOTOR,
+    LEGS,
     REST_TIME,
     RIGHT,
-    STOP,
-    Lander,
+    SENIOR,
+    load_lander,
 )
-from evosearch.dynamics.lunar_lander.collision import Foot, hull_gap, touch
-from evosearch.dynamics.lunar_lander.flags import senior_segment, update_flag
+from evosearch.dynamics.lunar_lander.collision import hull_gap, joined, leg_gap, touch_segment
+from evosearch.dynamics.lunar_lander.flags import update_flag, update_senior
+from evosearch.dynamics.lunar_lander.forces import apply_weather
 from evosearch.dynamics.lunar_lander.impact import hits_ground, replay_impacts
-from evosearch.dynamics.lunar_lander.motors import MAX_IMPULSE, MIN_SPREAD, spread
 from evosearch.dynamics.lunar_lander.positions import correct_positions
 from evosearch.dynamics.lunar_lander.terrain import ground_near
-from evosearch.dynamics.lunar_lander.velocities import Load, solve_velocities
-from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit
-from evosearch.dynamics.rigid.body import (
-    TIME_STEP,
-    Body,
-    coast,
-    load_body,
-    load_point,
-    store_body,
-    store_point,
+from evosearch.dynamics.lunar_lander.velocities import solve_velocities
+from evosearch.dynamics.lunar_lander.workspace import (
+    ACTIVE,
+    CONTACT,
+    FIRST,
+    GAPS,
+    GROUND,
+    NEXT_SEGMENT,
+    SECOND,
+    START,
+    TOUCHED,
 )
-from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING, Contact
-from evosearch.dynamics.rigid.plane import NOTHING, Point, dot
+from evosearch.dynamics.maths import ONE, ZERO, Number, jit
+from evosearch.dynamics.rigid.body import TIME_STEP, Body, coast, load_body, store_pose
+from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING
+from evosearch.dynamics.rigid.plane import dot
 from evosearch.dynamics.task import Vector
+from evosearch.jit.lockstep import Episodes, each, in_turn
+from evosearch.jit.records import load, store
 
 STILL_SPEED = np.float32(0.01)  # m/s
 STILL_SPIN = np.float32(np.radians(2))  # rad/s
@@ -50,83 +53,75 @@ def _is_still(body: Body) -> Number:
 
 
 @jit
-def _on_one_point(foot: Foot) -> Foot:
-    """Known at compile time to have no second contact, so no code is generated for one."""
-    first = foot[0]
-    return first, Contact(False, first.on_leg_face, first.normal, first.offset, first.point, ZERO)
+def _survey(state: Vector, leg: int) -> Number:
+    """Note the ground under a leg, and say whether it may be touching."""
+    body = load_body(state, leg)
+    ground = ground_near(state, body.centre)
+    gaps = leg_gap(ground[0], body), leg_gap(ground[1], body)
+    store(state, leg, START, body)
+    store(state, leg, GROUND, ground)
+    store(state, leg, GAPS, gaps)
+    store(state, leg, NEXT_SEGMENT, ground[0] if gaps[0] <= TOUCHING else ground[1])
+    update_senior(state, leg, ground, body)
+    state[leg + TOUCHED] = state[leg + FIRST + ACTIVE] = state[leg + SECOND + ACTIVE] = ZERO
+    return (gaps[0] <= TOUCHING) | (gaps[1] <= TOUCHING)
 
 
 @jit
-def _last_impulse(state: Vector, leg: int, contact: Contact) -> Point:
-    first, second = load_point(state, leg + IMPULSES), load_point(state, leg + IMPULSES + 2)
-    if contact.feature == state[leg + FEATURES]:
-        return first
-    return second if contact.feature == state[leg + FEATURES + 1] else NOTHING
+def _touch(state: Vector, leg: int) -> Number:
+    """Add the contacts with one segment, and say whether the other is still to do."""
+    segment, last = load(state, leg, NEXT_SEGMENT), load(state, leg, GROUND)[1]
+    found = touch_segment(segment, load_body(state, leg))
+    earlier = load(state, leg + FIRST, CONTACT), load(state, leg + SECOND, CONTACT)
+    first, second = joined(earlier, found)
+    store(state, leg + FIRST, CONTACT, first)
+    store(state, leg + SECOND, CONTACT, second)
+    state[leg + TOUCHED] += np.float32(segment.bit) if found[0].active else ZERO
+    store(state, leg, NEXT_SEGMENT, last)
+    return (segment.bit != last.bit) & (load(state, leg, GAPS)[1] <= TOUCHING)
 
 
 @jit
-def _last_load(state: Vector, leg: int, foot: Foot, angle: Number) -> Load:
-    motor, stop = state[leg + MOTOR], state[leg + STOP]
-    if angle > MIN_SPREAD:  # The motor at once takes over what the inner stop gave.
-        motor = clip(motor + stop, -MAX_IMPULSE, MAX_IMPULSE)
-    ground = _last_impulse(state, leg, foot[0]), _last_impulse(state, leg, foot[1])
-    return Load(ground, motor, stop)
+def _report(state: Vector, leg: int) -> None:
+    update_flag(state, leg, np.int32(state[leg + TOUCHED]), np.int32(state[leg + SENIOR]))
 
 
 @jit
-def _store_leg(state: Vector, leg: int, body: Body, foot: Foot, load: Load) -> None:
-    store_body(state, leg, body)
-    store_point(state, leg + IMPULSES, load.ground[0])
-    store_point(state, leg + IMPULSES + 2, load.ground[1])
-    state[leg + MOTOR], state[leg + STOP] = load.motor, load.stop
-    state[leg + FEATURES], state[leg + FEATURES + 1] = foot[0].feature, foot[1].feature
+def _move(state: Vector) -> None:
+    hull, right, left = load_lander(state)
+    store_pose(state, HULL, coast(hull, TIME_STEP))
+    store_pose(state, RIGHT, coast(right, TIME_STEP))
+    store_pose(state, LEFT, coast(left, TIME_STEP))
+    still, rest_time = _is_still(hull) & _is_still(right) & _is_still(left), state[REST_TIME]
+    state[REST_TIME] = rest_time + TIME_STEP if still else ZERO
 
 
 @jit
-def advance(state: Vector, thorough: np.bool_) -> Number:
-    """Take a step, and say whether it was taken.
+def _stay_awake(state: Vector) -> None:
+    state[REST_TIME] = min(state[REST_TIME], ALMOST_ASLEEP)
 
-    Unless `thorough`, every solver has one go, which leaves no loop and so runs in SIMD lanes.
-    That is enough for flight and for standing or sliding on one corner of each leg.
-    When it is not enough the state is left as it was.
-    """
-    old = Lander(load_body(state, HULL), load_body(state, RIGHT), load_body(state, LEFT))
-    left_ground = ground_near(state, old.left.centre)
-    right_ground = ground_near(state, old.right.centre)
-    left_foot, left_segments = touch(left_ground, old.left)
-    right_foot, right_segments = touch(right_ground, old.right)
-    simple = not (left_foot[1].active | right_foot[1].active)
-    if not thorough:
-        left_foot, right_foot = _on_one_point(left_foot), _on_one_point(right_foot)
-    feet = left_foot, right_foot
 
-    loads = (
-        _last_load(state, LEFT, left_foot, spread(old.hull, old.left, LEFT)),
-        _last_load(state, RIGHT, right_foot, spread(old.hull, old.right, RIGHT)),
-    )
-    (hull, right, left), loads, settled = solve_velocities(old, feet, loads, thorough)
-    moved = Lander(coast(hull, TIME_STEP), coast(right, TIME_STEP), coast(left, TIME_STEP))
-    (hull, right, left), corrected = correct_positions(moved, old, feet, thorough)
-    left_hits = hits_ground(left_ground, old.left, left)
-    right_hits = hits_ground(right_ground, old.right, right)
+@jit
+def _notice_crash(state: Vector) -> None:
+    hull = load_body(state, HULL)
     gap = hull_gap(ground_near(state, hull.centre), hull)
-    if not (thorough or (simple and settled and corrected and not (left_hits or right_hits))):
-        return False
-
-    store_body(state, HULL, hull)
-    _store_leg(state, RIGHT, right, right_foot, loads[1])
-    _store_leg(state, LEFT, left, left_foot, loads[0])
-    update_flag(state, RIGHT, right_segments, senior_segment(state, RIGHT, right_ground, old.right))
-    update_flag(state, LEFT, left_segments, senior_segment(state, LEFT, left_ground, old.left))
     # A touch is noticed when the next step starts, but an impact at once.
     state[CRASHED] = ONE if (state[HULL_GAP] <= TOUCHING) | (gap < IMPACT_GAP) else ZERO
     state[HULL_GAP] = gap
-    still = _is_still(hull) & _is_still(right) & _is_still(left)
-    rest_time = state[REST_TIME] + TIME_STEP if still else ZERO
+
+
+@jit
+def take_step(episodes: Episodes) -> None:
+    apply_weather(episodes)
+    for leg in LEGS:
+        near = each(episodes, _survey, leg)
+        while near:
+            near = each(near, _touch, leg)
+        each(episodes, _report, leg)
+    solve_velocities(episodes)
+    each(episodes, _move)
     # Sleep waits for the positions to be right.
-    state[REST_TIME] = rest_time if corrected else min(rest_time, ALMOST_ASLEEP)
-    if thorough & left_hits:
-        replay_impacts(state, LEFT, old.left)
-    if thorough & right_hits:
-        replay_impacts(state, RIGHT, old.right)
-    return True
+    each(correct_positions(episodes), _stay_awake)
+    each(episodes, _notice_crash)
+    for leg in LEGS:
+        in_turn(each(episodes, hits_ground, leg), replay_impacts, leg)
