@@ -36,7 +36,7 @@ _RATES = {"nes": 0.2, "es": 0.5, "snes": 1, "pgpe": 0.08, "ars": 0.05, "cmaes": 
 _TODAY = "defaults:"
 _TASKS = (
     *("acrobot", "cartpole", "lunar_lander", "lunar_lander_continuous", "mountain_car"),
-    *("mountain_car_continuous", "pendulum"),
+    *("mountain_car_continuous", "pendulum", "bipedal_walker", "bipedal_walker_hardcore"),
 )
 _EXPLORERS = "rand1bin best2bin rand2bin currenttobest1bin randtobest1bin shade textbook"
 CASES = (
