@@ -10,8 +10,8 @@ TRAINER = 1
 
 REVISIONS = {
     "Acrobot-v1": 0,
-    "BipedalWalker-v3": 2,
-    "BipedalWalkerHardcore-v3": 2,
+    "BipedalWalker-v3": 3,
+    "BipedalWalkerHardcore-v3": 3,
     "CartPole-v1": 0,
     "LunarLander-v3": 0,
     "LunarLanderContinuous-v3": 0,

@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numba
 from numba.extending import typeof_impl
 
-from evosearch.jit.internals import PartCompiler, RoughPartCompiler
+from evosearch.jit.internals import PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,8 +20,6 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-# LLVM fuses other products in these when they are left rough, which changes their last bits.
-_OPTIMISED_ALONE = "evosearch.dynamics.bipedal_walker."
 
 
 def njit(function: Callable[..., Any], **options: Any) -> Any:
@@ -40,14 +38,11 @@ class Jitted:
         update_wrapper(self, function)
         self.py_func, self.targetoptions = function, options  # as Numba's own functions have
         self._for_python = njit(function, **options)
-        module = str(function.__module__)
-        if not module.startswith("evosearch."):
-            self._compile_anew()  # It may print or call itself, which takes machine code.
-            Jitted._users.add(self)
-        elif module.startswith(_OPTIMISED_ALONE):
+        if str(function.__module__).startswith("evosearch."):
             self._compile_anew(pipeline_class=PartCompiler)
         else:
-            self._compile_anew(pipeline_class=RoughPartCompiler)
+            self._compile_anew()  # It may print or call itself, which takes machine code.
+            Jitted._users.add(self)
 
     @classmethod
     def thaw_users(cls) -> None:

@@ -69,8 +69,8 @@ class _Part(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _RoughPart(_Part):
-    """Tidied just enough to keep it short, since the kernel is optimised as a whole."""
+class _InlinedPart(_Part):
+    """Tidied just enough to keep it short, since it is optimised inside its callers."""
 
     def _optimize_functions(self, module: Any) -> None:
         pass
@@ -88,29 +88,22 @@ class _RoughPart(_Part):
 class PartCompiler(compiler.Compiler):
     """For a function that only compiled code calls: it gets no machine code of its own.
 
-    A new kernel would call that code instead of its own copy, which may round differently, and so
-    disagree with the same kernel loaded from disk.
+    Numba would optimise and assemble it, and then again inside each function above it. A new kernel
+    would also call that code, and so round differently from the same kernel loaded from disk.
     """
-
-    library: type[_Part] = _Part
 
     def compile_extra(self, function: Any) -> Any:
         state = self.state
         state.flags.no_compile = True
-        state.library = self.library(state.targetctx.codegen(), function.__name__)
+        kind = _InlinedPart if state.flags.forceinline else _Part
+        state.library = kind(state.targetctx.codegen(), function.__name__)
         result = super().compile_extra(function)
         key: Any = [].copy  # Callers look it up by its entry point: any new builtin will do.
         state.targetctx.insert_user_function(key, result.fndesc, [result.library])
         return result._replace(entry_point=key)
 
 
-class RoughPartCompiler(PartCompiler):
-    """Numba would optimise a function, and then again inside each function above it."""
-
-    library = _RoughPart
-
-
-class _Unoptimised(_RoughPart):
+class _Unoptimised(_InlinedPart):
     """What suits a CPU, such as copying a loop for each branch, would part a warp's threads."""
 
     def linked(self) -> str:

@@ -40,9 +40,8 @@ def test_code_that_holds_an_address_is_not_given_out():
     assert internals.machine_code(kernel) == b""
 
 
-@pytest.mark.parametrize("compiler", [internals.PartCompiler, internals.RoughPartCompiler])
-def test_a_part_runs_in_its_callers_and_has_no_machine_code(compiler):
-    part = njit(lambda x: 3 * x, pipeline_class=compiler, no_cpython_wrapper=True)
+def test_a_part_runs_in_its_callers_and_has_no_machine_code():
+    part = njit(lambda x: 3 * x, pipeline_class=internals.PartCompiler, no_cpython_wrapper=True)
     assert njit(lambda x: part(x) + part(x / 4))(8) == 30
     assert len(part.overloads) == 2
     for compiled in part.overloads.values():
