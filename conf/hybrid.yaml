@@ -1,3 +1,3 @@
-l2_decay: 0.06
+l2_decay: auto
 switchover: 0.1
 restarts: true

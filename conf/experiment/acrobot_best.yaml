@@ -30,3 +30,4 @@ nes:
   population_size: 128
   episodes: 4
   starts: 2
+  race_share: 0.5

@@ -23,3 +23,4 @@ nes:
   learning_rate: 0.06
   population_size: 32
   starts: 2
+  race_share: 0.5

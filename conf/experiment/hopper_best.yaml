@@ -25,3 +25,4 @@ nes:
   learning_rate: 0.0211
   population_size: 8
   starts: 4
+  race_share: 0.5

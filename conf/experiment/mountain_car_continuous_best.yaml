@@ -31,3 +31,4 @@ nes:
   momentum: 0.9
   rank_share: 1
   starts: 2
+  race_share: 0.5

@@ -10,4 +10,5 @@ rank_share: auto
 population_size: auto
 episodes: 1
 starts: auto
+race_share: 0.25
 l2_decay: null

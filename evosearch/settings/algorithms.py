@@ -63,7 +63,7 @@ class DESettings(PhaseSettings):
 
 class NESSettings(PhaseSettings):
     place = ("nes",)
-    trainers_keys: ClassVar[set[str]] = {"name", "_target_", "episodes", "starts"}
+    trainers_keys: ClassVar[set[str]] = {"name", "_target_", "episodes", "starts", "race_share"}
 
     learning_rate: Positive
     final_sigma_share: Annotated[float, Field(gt=0, le=1)]
@@ -73,6 +73,7 @@ class NESSettings(PhaseSettings):
     optimizer: Literal["adam", "sgd", "clipup"] | None = None
     momentum: Decay | Auto = 0.9
     rank_share: Share | Auto = 1.0
+    race_share: Annotated[float, Field(gt=0, le=1)] = 0.5
 
 
 class TrainSettings(EnvOptions):

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from evosearch.core.seeds import EpisodeSet
 from evosearch.settings.algorithms import (
+    Auto,
     Decay,
     DESettings,
     NESSettings,
@@ -108,7 +109,7 @@ class Settings(Section):
     policy: PolicySettings
     de: DESettings
     nes: NESSettings
-    l2_decay: Decay
+    l2_decay: Decay | Auto
     switchover: Share
     restarts: bool = False
     budget: BudgetSettings

@@ -10,7 +10,7 @@ import numpy as np
 from evosearch import strategies
 from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
-from evosearch.settings.algorithms import PhaseSettings
+from evosearch.settings.algorithms import Auto, PhaseSettings
 from evosearch.settings.keys import suggestion
 from evosearch.settings.run import Settings
 from evosearch.strategies.base import Strategy
@@ -38,7 +38,7 @@ def class_of(section: PhaseSettings) -> type[Strategy]:
     return built_in()[section.name]
 
 
-def settings_for(section: PhaseSettings, l2_decay: float) -> Strategy.Settings:
+def settings_for(section: PhaseSettings, l2_decay: float | Auto) -> Strategy.Settings:
     """What its class declares. The section's own `l2_decay`, if any, replaces the one given."""
     declared, values = class_of(section).Settings, section.revealed()
     if section.l2_decay is None:
@@ -48,7 +48,7 @@ def settings_for(section: PhaseSettings, l2_decay: float) -> Strategy.Settings:
 
 
 def make(
-    section: PhaseSettings, l2_decay: float, start: Floats, rng: np.random.Generator
+    section: PhaseSettings, l2_decay: float | Auto, start: Floats, rng: np.random.Generator
 ) -> Strategy:
     return class_of(section)(settings_for(section, l2_decay), start.copy(), rng)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from evosearch.core.arrays import Floats
 from evosearch.errors import UserError
-from evosearch.settings.algorithms import PhaseSettings
+from evosearch.settings.algorithms import Auto, PhaseSettings
 from evosearch.settings.keys import plain
 from evosearch.settings.run import Settings
 from evosearch.strategies.base import Strategy
@@ -43,7 +43,7 @@ def rehearse_own_strategies(settings: Settings, weights: int) -> None:
                 )
 
 
-def _rehearse(section: PhaseSettings, l2_decay: float, weights: int) -> int:
+def _rehearse(section: PhaseSettings, l2_decay: float | Auto, weights: int) -> int:
     """Gives a hash of all that the strategy handed out."""
     rng, name, seen = np.random.default_rng(0), plain(section.target), []
     start = rng.standard_normal(weights, np.float32)

@@ -42,6 +42,7 @@ _DEFAULTS = {
     "nes.rank_share": 1.0,
     "nes.population_size": 20,
     "nes.starts": 1,
+    "nes.race_share": 0.5,
     "nes.final_sigma_share": 0.001,
     "nes.final_rate_share": 0.0,
     "train.normalise": False,

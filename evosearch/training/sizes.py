@@ -1,6 +1,7 @@
 """The rule behind `auto` sizes, and the refusal of a budget that is too small."""
 
 import math
+from operator import attrgetter
 
 from evosearch.config.strategies import with_declared_defaults
 from evosearch.core.seeds import EpisodeSet
@@ -21,6 +22,7 @@ _FOR_GENERATIONS = {
     "nes.momentum": 0.85,
     "nes.rank_share": 1.0,
     "validation.episodes": 64,
+    "l2_decay": 0.06,
 }
 AUTO = tuple(_FOR_GENERATIONS)
 """The keys that this rule decides."""
@@ -31,18 +33,21 @@ def auto_sizes(episodes: float, weights: int) -> dict[str, float]:
 
     A larger population finds a better direction and a smaller one takes more steps, so both grow
     with the budget. A short training must follow each generation at once, where a long one gains
-    by averaging over many, and has time to race several starts.
+    by averaging over many, and has time to race several starts. Decay adds up over the generations,
+    so a long training needs less of it.
     """
     members = max(min(episodes / 16, 8), 0.3 * math.sqrt(episodes), episodes / 350)
     members *= (weights / _USUAL_WEIGHTS) ** 0.15
     patience = min(max(math.log10(episodes / 3_000), 0), 1)
+    is_short = episodes < 4_000
     return {
         "de.population_size": _rounded(members, _FEWEST_MEMBERS["de"], 32),
         "nes.population_size": _rounded(members, _FEWEST_MEMBERS["nes"], 128),
-        "nes.starts": 1 if episodes < 4_000 else 3,
+        "nes.starts": 1 if is_short else 4,
         "nes.momentum": round(0.35 + 0.5 * patience, 2),
         "nes.rank_share": round(0.4 + 0.6 * patience, 1),
         "validation.episodes": _rounded(0.5 * math.sqrt(episodes), 2, 128),
+        "l2_decay": 0.06 if is_short else 0.035,
     }
 
 
@@ -56,7 +61,7 @@ def with_sizes(settings: Settings, weights: int) -> Settings:
 
 
 def _without_auto(settings: Settings, weights: int) -> Settings:
-    if not (keys := [key for key in AUTO if _value(settings, key) == "auto"]):
+    if not (keys := [key for key in AUTO if attrgetter(key)(settings) == "auto"]):
         return settings
     sizes = _FOR_GENERATIONS
     if not settings.budget.generations:
@@ -71,6 +76,8 @@ def _without_auto(settings: Settings, weights: int) -> Settings:
 def shortened(settings: Settings, share: float) -> Settings:
     """With that share of the budget, or with as little more as can still be trained on."""
     budget = settings.budget
+    if share == 1:
+        return settings
     steps = max(round(share * budget.steps), min(_workable_budget(settings), budget.steps))
     generations = budget.generations and max(round(share * budget.generations), 1)
     return settings.replace({"budget.steps": steps, "budget.generations": generations})
@@ -129,11 +136,6 @@ def _typical_length(settings: Settings) -> float:
 def _lengths(settings: Settings) -> list[int]:
     lengths = random_episode_lengths(settings.env_of(EpisodeSet.TRAIN))
     return [min(length, settings.train.max_episode_steps or length) for length in lengths]
-
-
-def _value(settings: Settings, key: str) -> object:
-    section, name = key.split(".")
-    return getattr(getattr(settings, section), name)
 
 
 def _rounded(size: float, least: int, most: int) -> int:

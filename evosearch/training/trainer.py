@@ -25,7 +25,6 @@ _WARM_UP_EPISODES = 16
 _WARM_UP_SIGMA = 0.5
 _HAND_OVER_MEMBERS = 4
 _HAND_OVER_EPISODES = 8
-_RACE_SHARE = 0.5  # of NES's budget
 _LAST_RESTART = 0.7  # of the budget
 _RIVAL_SHARE = 0.4  # of the budget that is left
 
@@ -184,7 +183,7 @@ class Training:
     def _race(self, starts: list[Lineage]) -> Playing[Lineage]:
         """Successive halving: a start that settles in a local optimum loses to one that did not."""
         budget, rounds = self.budget, math.ceil(math.log2(len(starts)))
-        race = _RACE_SHARE * (1 - budget.spent)
+        race = self._settings.nes.race_share * (1 - budget.spent)
         for _ in range(rounds):
             for lineage in starts:
                 yield from self.evolution.evolve(

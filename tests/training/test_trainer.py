@@ -23,6 +23,8 @@ SMALL = {
     "nes.starts": 2,
     "nes.momentum": 0.9,
     "nes.rank_share": 0.5,
+    "nes.race_share": 0.5,
+    "l2_decay": 0.06,
     "nes.sigma": 0.3,
     "train.bias_scale": 1,
     "train.action_scale": 1,
