@@ -30,10 +30,11 @@ _AS_RELEASED = (
         "~train.bias_scale",
         "~train.action_scale",
     ),
-    *("~nes.momentum", "~nes.rank_share"),
+    *("~nes.momentum", "~nes.rank_share", "~nes.race_share"),
 )
 _RATES = {"nes": 0.2, "es": 0.5, "snes": 1, "pgpe": 0.08, "ars": 0.05, "cmaes": 1}
 _TODAY = "defaults:"
+_AS_RECORDED = "train.action_scale=0.3", "nes.race_share=0.5"  # defaults that have since changed
 _TASKS = (
     *("acrobot", "cartpole", "lunar_lander", "lunar_lander_continuous", "mountain_car"),
     *("mountain_car_continuous", "pendulum", "bipedal_walker", "bipedal_walker_hardcore"),
@@ -61,7 +62,7 @@ def platform():
 
 def settings_of(case):
     if case.startswith(_TODAY):
-        return compose(*_SHORT, *case.split()[1:])
+        return compose(*_SHORT, *_AS_RECORDED, *case.split()[1:])
     settings = compose(*_SHORT, *_AS_RELEASED, *case.split())
     episodes = 5 if "textbook" in case else 2
     rate = _RATES[settings.nes.name]
