@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from evosearch.envs import leaks
-from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
+from evosearch.envs.making import Env, is_stock, make_env, time_limit
 from evosearch.envs.probe import Probe, Trace
 from evosearch.envs.step_cap import StepCap, choose_cap
 
@@ -32,10 +32,10 @@ class Behaviour:
 def examine(probe: Probe) -> Behaviour:
     """Refuses an env that breaks Gymnasium's interface, or whose `reset` leaves state behind."""
     leaks.refuse_normalisers(probe.env, probe.settings.name)
-    is_stock = type(without_bookkeeping(probe.env)).__module__.startswith("gymnasium.envs.")
+    stock = is_stock(probe.env)
     single_use, limit = keeps_box2d_world(probe.env), time_limit(probe.env)
     cap = None if limit else choose_cap(probe)
-    steps = _OPENING if is_stock else cap.steps if cap else limit
+    steps = _OPENING if stock else cap.steps if cap else limit
     assert steps is not None
 
     def replay(*, on_new_env: bool = single_use) -> Trace:
@@ -60,7 +60,7 @@ def examine(probe: Probe) -> Behaviour:
         single_use = leaks.refuse_leaks(probe, steps)
     elif single_use:  # A new env for each episode would hide a wrapper's running statistics.
         leaks.refuse_drifting_wrappers(probe, _OPENING)
-    needs_watching = reproducible and not (is_stock or single_use)
+    needs_watching = reproducible and not (stock or single_use)
     return Behaviour(reproducible, one_at_a_time, single_use, needs_watching, cap, probe.saw_mask)
 
 

@@ -86,6 +86,11 @@ def without_bookkeeping(env: Env) -> Env:
     return next(layer for layer in layers(env) if type(layer) not in bookkeeping)
 
 
+def is_stock(env: Env) -> bool:
+    """Whether it is one of Gymnasium's own, with no wrapper that matters."""
+    return type(without_bookkeeping(env)).__module__.startswith("gymnasium.envs.")
+
+
 def registration(env: EnvSettings) -> EnvSpec | None:
     """What `env.id` stands for in this process; None for a factory."""
     if not env.id:
@@ -156,7 +161,8 @@ def create_port(env: EnvSettings) -> Task | None:
     check_arguments(creator, (), kwargs, "env.compiled is given the env's kwargs")
     if not isinstance(task := creator(**kwargs), Task):
         raise UserError(f"env.compiled must return a Task, not {type(task).__name__}.")
-    return _as_played(task, env)
+    # A copy, since a task that agrees with one env may be returned for other kwargs too.
+    return _as_played(dataclasses.replace(task), env)
 
 
 def _as_played(task: Task, env: EnvSettings) -> Task:

@@ -6,12 +6,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import StickyAction
 
 from evosearch.envs.making import Env, layers
 from evosearch.errors import UserError
 from evosearch.policies.masks import MASKABLE, Mask, NoLegalActionError, choice_groups, flat_mask
 
 KEY, METHOD = "action_mask", "action_masks"
+TO_IGNORE = "To ignore the mask, set env.action_masks=false."
 
 
 class Masks:
@@ -24,6 +26,7 @@ class Masks:
         self._method: Callable[[], Any] | None = getattr(owner, METHOD, None)
         # A wrapper that has the method means it to replace the mask of the env inside.
         self._prefers_method = isinstance(owner, gymnasium.Wrapper)
+        self._translator = _translator(env)
 
     def source(self, info: Any) -> Callable[[Any], Any]:
         """From an info like this one to the unchecked mask. It raises KeyError if there is none."""
@@ -36,6 +39,12 @@ class Masks:
         has_mask = self._obeyed and (self._method or _has_key(info))
         if not has_mask or (given := self.source(info)(info)) is None:
             return None
+        if self._translator:
+            raise UserError(
+                f"The wrapper {self._translator} changes the actions, but the action mask is still "
+                f"that of the env inside it. Give it, or a wrapper around it, a method {METHOD}(). "
+                f"{TO_IGNORE}"
+            )
         when = {None: "The", 0: "At reset, the"}.get(step, f"After step {step}, the")
         try:
             return flat_mask(self._space, given, f"{when} env's action mask")
@@ -44,7 +53,7 @@ class Masks:
                 f"{error} End the episode there, or allow an action that does nothing."
             ) from None
         except UserError as error:
-            raise UserError(f"{error} To ignore the mask, set env.action_masks=false.") from None
+            raise UserError(f"{error} {TO_IGNORE}") from None
 
     def as_batch(self, info: Any, step: int | None = None) -> Mask | None:
         mask = self.read(info, step)
@@ -60,6 +69,17 @@ class Masks:
                 legal = np.flatnonzero(mask[first:end])
                 choices.flat[index] = low + legal[np.searchsorted(legal, chosen) % len(legal)]
         return choices[()]
+
+
+def _translator(env: Env) -> str | None:
+    """The name of a wrapper that changes actions, outside every layer that may give a mask."""
+    for layer in layers(env):
+        home = str(getattr(layer.reset, "__module__", ""))
+        if hasattr(layer, METHOD) or not home.startswith("gymnasium."):  # It may write to `info`.
+            break
+        if isinstance(layer, gymnasium.ActionWrapper) and not isinstance(layer, StickyAction):
+            return type(layer).__name__
+    return None
 
 
 def _has_key(info: Any) -> bool:

@@ -16,7 +16,6 @@ Flags = TypeVar("Flags", bound=Any)
 MASKABLE = (spaces.Discrete, spaces.MultiDiscrete)
 LOWEST_SCORE = np.finfo(np.float32).min
 """What a legal choice scores in place of NaN or -inf, so that it still beats an illegal one."""
-NO_MASK = "This policy was trained with action masks, and was given none: it may act illegally."
 
 
 class NoLegalActionError(UserError):

@@ -12,13 +12,15 @@ from evosearch.errors import UserError
 from evosearch.policies.actions import Decoder
 from evosearch.policies.imports import import_path_restored
 from evosearch.policies.layers import perceptron
-from evosearch.policies.masks import MASKABLE, NO_MASK, flat_mask, require_legal
+from evosearch.policies.masks import MASKABLE, flat_mask, require_legal
 from evosearch.policies.mlp import Mlp
 from evosearch.policies.module import ModuleNetwork
 from evosearch.policies.network import build_network
 from evosearch.policies.saved import SavedPolicy
 from evosearch.policies.scorer import Scorer, seeded
 from evosearch.policies.spaces import SHAPED
+
+_NO_MASK = "This policy was trained with action masks, and was given none: it may act illegally."
 
 
 class Policy(nn.Module):
@@ -47,7 +49,7 @@ class Policy(nn.Module):
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The action for one observation and mask as the env gave them, ready for `env.step`."""
         if mask is None and self.masked:
-            warnings.warn(NO_MASK, stacklevel=2)
+            warnings.warn(_NO_MASK, stacklevel=2)
         masks = None if mask is None else flat_mask(self.action_space, mask)[None]
         flat = np.asarray(flatten(self.observation_space, observation), np.float32)
         if flat.size != len(self.mean):
@@ -66,9 +68,9 @@ class Policy(nn.Module):
         policy starts from `initial_memory(batch)`. `mask` has a flat row for each observation.
         """
         if mask is not None:
-            mask = self._checked(torch.as_tensor(mask).bool(), observations.shape[0])
+            mask = self._checked(torch.as_tensor(mask), observations.shape[0])
         elif self.masked:
-            warnings.warn(NO_MASK, stacklevel=1)
+            warnings.warn(_NO_MASK, stacklevel=1)
         scores, next_memory = self._score(observations, memory)
         actions = self._decoder(scores.detach(), torch, mask)
         return actions if memory is None else (actions, next_memory)
@@ -93,7 +95,11 @@ class Policy(nn.Module):
                 f"A mask of shape {tuple(mask.shape)} does not fit {batch} actions of {space}. It "
                 "needs a row for each, with a flag for every value of a Discrete or MultiDiscrete."
             )
-        return mask if torch.compiler.is_exporting() else require_legal(space, mask)
+        if torch.compiler.is_exporting():
+            return mask.bool()
+        if ((mask != 0) & (mask != 1)).any():  # Flags of 0 and -inf would mean the opposite.
+            raise UserError("A mask should hold a 1 for each legal value, and a 0 for each other.")
+        return require_legal(space, mask.bool())
 
     def _score(self, observations: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
         batch = observations.shape[0]

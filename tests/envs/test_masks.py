@@ -111,6 +111,36 @@ def test_a_wrappers_method_replaces_the_envs_own_mask():
     assert train({"env.wrappers": [{"_target_": OnlyLowest}]}, strict=False).test_return == 0
 
 
+@pytest.mark.parametrize("form", ["info", "method"])
+def test_a_wrapper_that_changes_the_actions_needs_a_mask_of_its_own(form):
+    class Mirror(gymnasium.ActionWrapper):
+        def action(self, action):
+            return 1 - action
+
+    class MirrorWithMask(Mirror):
+        def action_masks(self):
+            return self.unwrapped.open[0][::-1]
+
+    with pytest.raises(UserError, match="The wrapper Mirror changes the actions"):
+        train({"env.wrappers": [{"_target_": Mirror}]}, form=form, strict=False)
+    assert train({"env.wrappers": [{"_target_": MirrorWithMask}]}, form=form).test_return > 6
+
+
+def test_a_mask_that_the_check_at_the_start_never_met_is_not_ignored():
+    class LateMask(Doors):
+        def reset(self, *, seed=None, options=None):
+            self.form = "none"
+            self.later = "info" if seed > 1000 else "none"
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            self.form = self.later if self.steps == 1 else "none"
+            return super().step(action)
+
+    with pytest.raises(UserError, match="Give a mask from reset too"):
+        train({"env": lambda: LateMask(strict=False)})
+
+
 def test_a_run_stored_before_masks_were_obeyed_trains_as_it_did():
     def maskless():
         return Doors(form="none", strict=False)
@@ -163,3 +193,5 @@ def test_a_loaded_policy_obeys_the_mask_it_is_given(tmp_path):
         policy(torch.zeros(2, 1), mask=masks * [0, 1, 1, 1, 1])
     with pytest.raises(UserError, match="does not fit 3 actions"):
         policy(torch.zeros(3, 1), mask=masks)
+    with pytest.raises(UserError, match="a 1 for each legal value"):
+        policy(torch.zeros(2, 1), mask=np.where(masks, 0, -np.inf))

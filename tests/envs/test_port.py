@@ -135,8 +135,10 @@ def test_a_port_that_disagrees_is_refused_with_the_place(mistake, where):
 
 
 def test_the_validation_envs_port_is_checked_too():
+    task = port()
+
     def ignores_its_kwargs(markup=10.0):
-        return port()
+        return task
 
     with pytest.raises(UserError, match=r"as Stall \(with validation.kwargs\)"):
         experiment.check(settings_for(ignores_its_kwargs, **{"validation.kwargs.markup": 40}))

@@ -117,8 +117,12 @@ def test_a_model_obeys_masks(name, tmp_path):
     model, batch = mlflow.pyfunc.load_model(str(tmp_path / "model")), np.ones((4, 4))
     answer = model.predict({"observations": batch, "mask": np.eye(4, dtype=np.int8)})
     assert (answer["actions"] if name == "gru" else answer).tolist() == [0, 1, 2, 3]
-    with pytest.warns(UserWarning, match="trained with action masks"):
+    with pytest.raises(ValueError, match="trained with action masks"):
         model.predict(batch)
+    with pytest.raises(ValueError, match=r"not \{'state'\}"):
+        model.predict({"observations": batch, "mask": np.eye(4), "state": np.zeros((4, 1))})
+    if name == "linear":
+        assert model.predict({"observations": batch[:0], "mask": []}).shape == (0,)
     with pytest.raises(ValueError, match="no legal action"):
         model.predict({"observations": batch, "mask": np.zeros((4, 4))})
 

@@ -8,7 +8,8 @@ from gymnasium.spaces import flatdim
 
 from evosearch.core.arrays import Floats
 from evosearch.envs.making import Env
-from evosearch.envs.masks import Masks
+from evosearch.envs.masks import TO_IGNORE, Masks
+from evosearch.errors import UserError
 from evosearch.policies.masks import NoLegalActionError
 from evosearch.rollout.gymnasium.actor import Act
 
@@ -43,3 +44,19 @@ def obeying(act: Act, envs: Sequence[Env], infos: list[Any]) -> Act:
             raise
 
     return act_legally
+
+
+def refusing_masks(act: Act, envs: Sequence[Env], infos: list[Any]) -> Act:
+    """For an env that showed no mask at the start, though it may in states that take skill."""
+    readers = [Masks(env) for env in envs]
+
+    def act_unmasked(observations: Floats, live: list[int], _: object = None) -> Any:
+        for episode in live:
+            if readers[episode].read(infos[episode]) is not None:
+                raise UserError(
+                    "The env gave an action mask, but none in the check at the start, so it has "
+                    f"trained without them. Give a mask from reset too. {TO_IGNORE}"
+                )
+        return act(observations, live)
+
+    return act_unmasked

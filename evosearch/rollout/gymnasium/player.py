@@ -10,17 +10,18 @@ from threadpoolctl import ThreadpoolController
 
 from evosearch.core.arrays import Floats
 from evosearch.core.gc_tuning import collect_as_usual
-from evosearch.core.seeds import reset_seed
+from evosearch.core.seeds import EpisodeSet, reset_seed
 from evosearch.envs.checks import Behaviour
 from evosearch.envs.contract import Contract, naming_old_gym
-from evosearch.envs.making import Env, make_env, time_limit, without_bookkeeping
+from evosearch.envs.making import Env, is_stock, make_env, time_limit, without_bookkeeping
 from evosearch.envs.metrics import read_metric
 from evosearch.errors import UserError
+from evosearch.policies.masks import MASKABLE
 from evosearch.policies.network import Network
 from evosearch.policies.normaliser import Moments
 from evosearch.rollout.gymnasium.actors import make_actor
 from evosearch.rollout.gymnasium.canary import Canary
-from evosearch.rollout.gymnasium.masking import obeying
+from evosearch.rollout.gymnasium.masking import obeying, refusing_masks
 from evosearch.rollout.request import Outcome, Request
 from evosearch.settings.env import EnvSettings
 
@@ -40,6 +41,8 @@ class Player:
         self._canary = Canary(self, env.name) if behaviour.needs_watching else None
         first = make_env(env)
         self._time_limit = time_limit(first)
+        is_maskable = env.action_masks and isinstance(first.action_space, MASKABLE)
+        self._may_mask_late = is_maskable and not is_stock(first)
         self.envs: list[Env] = [without_bookkeeping(first)]
         self._thread_pools = ThreadpoolController()  # after the env has loaded its libraries
         collect_as_usual()
@@ -89,6 +92,8 @@ class Player:
             infos.append(contract.info)
         if self._is_masked:
             act = obeying(act, self.envs[:count], infos)
+        elif self._may_mask_late and chunk.episode_set is not EpisodeSet.TRAIN:
+            act = refusing_masks(act, self.envs[:count], infos)
 
         steps = [env.step for env in self.envs]
         returns, lengths, live = [0.0] * count, [max_steps] * count, list(range(count))

@@ -4,7 +4,6 @@ This file is copied into every model with the modules that it imports, so keep t
 """
 
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from gymnasium.spaces import flatdim, flatten
 from safetensors.numpy import load_file
 
 from evosearch.policies.actions import Decoder
-from evosearch.policies.masks import MASKABLE, NO_MASK, flat_mask
+from evosearch.policies.masks import MASKABLE, flat_mask
 from evosearch.policies.spaces import SHAPED, from_json
 
 DESCRIPTION = "policy.json"
@@ -32,6 +31,8 @@ class Model:
         """A batch of raw observations gives a batch of legal actions. To give a `mask` for each,
         or a recurrent network's `memory`, pass them in a dict with the `observations`."""
         inputs = inputs if isinstance(inputs, dict) else {"observations": inputs}
+        if unknown := inputs.keys() - {"observations", "mask", "memory"}:
+            raise ValueError(f"The inputs are observations, mask and memory, not {unknown}.")
         flat = self.flat(inputs["observations"])
         return self.decide(flat, self.masks(inputs.get("mask"), len(flat)), inputs.get("memory"))
 
@@ -40,12 +41,16 @@ class Model:
 
     def masks(self, given: Any, count: int) -> Any:
         if given is None:
-            if self.description["masked"]:
-                warnings.warn(NO_MASK, stacklevel=1)
+            if self.description["masked"]:  # A server's client would never see a warning.
+                raise ValueError(
+                    "This policy was trained with action masks, and would act illegally without "
+                    'them. Pass {"observations": ..., "mask": ...}.'
+                )
             return None
         if len(given) != count:
             raise ValueError(f"There are {len(given)} masks for {count} observations.")
-        return np.array([flat_mask(self.action_space, mask) for mask in given])
+        masks = [flat_mask(self.action_space, mask) for mask in given]
+        return np.array(masks, bool).reshape(count, flatdim(self.action_space))
 
     def flat(self, observations: Any) -> Any:
         if not isinstance(self.observation_space, SHAPED):
