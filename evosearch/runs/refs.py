@@ -50,7 +50,7 @@ def runs_of(record: RunRecord) -> list[RunRecord]:
 
 
 def lookup(store: Store, ref: str) -> RunRecord:
-    """The study of this name, else the run with this id or prefix of one, else the one so named.
+    """The study of this name, else the one run with this id, prefix of an id, or name.
 
     An id also finds a deleted run, since a study's winner stays its winner.
     """
@@ -62,7 +62,13 @@ def lookup(store: Store, ref: str) -> RunRecord:
     if len(matches) > 1:
         examples = ", ".join(match.run_id for match in matches[:3])
         raise UserError(f"{len(matches)} run ids start with {ref} ({examples}). Give more of it.")
-    matches = matches or store.find(tags={Tag.NAME: ref})
+    named = store.find(tags={Tag.NAME: ref}) if ref not in (m.run_id for m in matches) else []
+    if matches and (others := [run for run in named if run.run_id != matches[0].run_id]):
+        raise UserError(
+            f"{ref!r} is the name of the run {others[-1].run_id}, and the start of the id "
+            f"{matches[0].run_id}. Give more of the id of the one that you mean."
+        )
+    matches = matches or named
     if len(matches) > 1 and any(run.role != "grid" for run in matches):
         raise UserError(f"{len(matches)} runs are named {ref!r}. Give the id of one.")
     if matches:  # A grid that was run several times goes by its newest run, as a study does.

@@ -16,3 +16,11 @@ def test_a_ref_is_an_id_or_a_prefix_and_a_study_needs_a_winner(store):
     for unknown in ("day", "", "%", "f" * 32):
         with pytest.raises(UserError, match="evosearch list"):
             refs.resolve_in(store, unknown)
+
+
+def test_a_name_that_also_starts_another_runs_id_is_refused(store):
+    first = log_run(store, make_result())
+    second = log_run(store, make_result(), name=first[:6])
+    with pytest.raises(UserError, match=f"name of the run {second}, and the start of the id"):
+        refs.lookup(store, first[:6])
+    assert refs.lookup(store, first[:7]).run_id == first
