@@ -105,7 +105,9 @@ def _describe_builtin(env: EnvSettings) -> EnvInfo | None:
         return None
     task = clip_reward(task, *bounds) if bounds else task
     max_steps = env.max_episode_steps or task.max_episode_steps
-    return EnvInfo(task.observation_space, task.action_space, max_steps, task)
+    # As `keeps_box2d_world` would find, but without importing Box2D.
+    behaviour = Behaviour(single_use=str(spec.entry_point).endswith(":BipedalWalker"))
+    return EnvInfo(task.observation_space, task.action_space, max_steps, task, behaviour)
 
 
 def _describe_by_playing(settings: EnvSettings) -> EnvInfo:
