@@ -21,6 +21,8 @@ TASKS = {
     "pendulum": 8_000_000,
     "lunar_lander": 2_000_000,
     "lunar_lander_continuous": 2_000_000,
+    "bipedal_walker": 1_000_000,
+    "bipedal_walker_hardcore": 1_000_000,
     "frozen_lake": 100_000,
 }
 # It pays only at its goal, so its rewards are flat.

@@ -1,6 +1,6 @@
 """The tables of scores in docs/results.md: trainings on held-out seeds, tested in Gymnasium.
 
-python benchmarks/scores.py [presets] [budgets] [flat] [mujoco]
+python benchmarks/scores.py [presets] [budgets] [flat] [walker] [hardcore] [swimmer] [mujoco]
 """
 
 import sys
@@ -9,7 +9,7 @@ from evosearch.config.compose import compose
 from evosearch.core.intervals import mean_interval
 from evosearch.training import experiment
 
-SEED = 20_270_104  # It chose nothing. Retuning after these scores were seen takes a new one.
+SEED = 20_270_106  # It chose nothing. Retuning after these scores were seen takes a new one.
 
 # config: (training seeds, test episodes for each)
 PRESETS = {
@@ -21,9 +21,10 @@ PRESETS = {
     "env=lunar_lander": (10, 200),
     "env=lunar_lander_continuous": (5, 200),
 }
-MUJOCO = dict.fromkeys(
-    ("env=swimmer", "experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34)
-)
+WALKER = {"env=bipedal_walker": (5, 100), "experiment=bipedal_walker_best": (3, 100)}
+HARDCORE = {"experiment=bipedal_walker_hardcore_best": (1, 300)}
+SWIMMER = {"env=swimmer": (3, 34)}
+MUJOCO = dict.fromkeys(("experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34))
 TASKS = (
     *("cartpole", "acrobot", "mountain_car", "mountain_car_continuous", "pendulum"),
     *("lunar_lander", "lunar_lander_continuous"),
@@ -72,6 +73,9 @@ TABLES = {
     "presets": lambda: configs(PRESETS),
     "budgets": budgets,
     "flat": flat,
+    "walker": lambda: configs(WALKER),
+    "hardcore": lambda: configs(HARDCORE),
+    "swimmer": lambda: configs(SWIMMER),
     "mujoco": lambda: configs(MUJOCO),
 }
 
