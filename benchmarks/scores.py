@@ -1,15 +1,17 @@
 """The tables of scores in docs/results.md: trainings on held-out seeds, tested in Gymnasium.
 
-python benchmarks/scores.py [presets] [budgets] [flat] [walker] [hardcore] [swimmer] [mujoco]
+python benchmarks/scores.py [presets] [budgets] [many] [flat] [walker] [hardcore] [swimmer] [mujoco]
 """
 
 import sys
+from statistics import median
 
 from evosearch.config.compose import compose
 from evosearch.core.intervals import mean_interval
 from evosearch.training import experiment
 
 SEED = 20_270_106  # It chose nothing. Retuning after these scores were seen takes a new one.
+LAKE_SEED = 20_270_107
 
 # config: (training seeds, test episodes for each)
 PRESETS = {
@@ -31,11 +33,15 @@ TASKS = (
 )
 BUDGETS = {"100k": 100_000, "300k": 300_000, "1M": 1_000_000, "4M": 4_000_000}
 LAKES = {"FrozenLake-v1": 200_000, "FrozenLake8x8-v1": 1_000_000}
+UNSURE = (
+    *(("pendulum", "1M"), ("pendulum", "4M"), ("lunar_lander", "300k"), ("lunar_lander", "1M")),
+    ("lunar_lander_continuous", "1M"),
+)
 SEEDS = 16
 
 
-def train(seeds, episodes, *overrides):
-    held_out = f"seed={SEED}", f"repeats={seeds}", f"test.episodes={episodes}"
+def train(seeds, episodes, *overrides, seed=SEED):
+    held_out = f"seed={seed}", f"repeats={seeds}", f"test.episodes={episodes}"
     return experiment.run(compose(*overrides, *held_out))
 
 
@@ -53,10 +59,14 @@ def configs(table):
         )
 
 
+def with_interval(returns):
+    score = mean_interval(returns)
+    return f"{score.mean:.0f} ± {score.high - score.mean:.0f}"
+
+
 def budgets():
     def cell(task, steps):
-        score = mean_interval(train(SEEDS, 25, f"env={task}", f"budget.steps={steps}").test_returns)
-        return f"{score.mean:.0f} ± {score.high - score.mean:.0f}"
+        return with_interval(train(SEEDS, 25, f"env={task}", f"budget.steps={steps}").test_returns)
 
     row("`env=`", *BUDGETS)
     for task in TASKS:
@@ -66,12 +76,21 @@ def budgets():
 def flat():
     for lake, steps in LAKES.items():
         overrides = f"env.id={lake}", "+env.kwargs.is_slippery=false", f"budget.steps={steps}"
-        row(lake, f"{steps:,}", f"{train(SEEDS, 1, *overrides).test_returns.count(1)} of {SEEDS}")
+        solved = train(SEEDS, 1, *overrides, seed=LAKE_SEED).test_returns.count(1)
+        row(lake, f"{steps:,}", f"{solved} of {SEEDS}")
+
+
+def many_seeds():
+    """Where a few seeds get stuck, the mean of 16 says little. These 128 include those 16."""
+    for task, budget in UNSURE:
+        returns = train(128, 10, f"env={task}", f"budget.steps={BUDGETS[budget]}").test_returns
+        row(f"`{task}`", budget, with_interval(returns), f"{median(returns):.0f}")
 
 
 TABLES = {
     "presets": lambda: configs(PRESETS),
     "budgets": budgets,
+    "many": many_seeds,
     "flat": flat,
     "walker": lambda: configs(WALKER),
     "hardcore": lambda: configs(HARDCORE),

@@ -18,7 +18,7 @@ REVISIONS = {
     "MountainCar-v0": 0,
     "MountainCarContinuous-v0": 0,
     "Pendulum-v1": 0,
-    None: 1,
+    None: 2,
 }
 """Each covers one compiled task. None stands for every run that is no `stock_task`."""
 

@@ -10,6 +10,7 @@ _NEW_SHARE = 0.25  # of the members, which owe nothing to earlier ones
 _STEP_SIZES = 0.3, 2.0  # in sigmas
 _WIDEST = 4.0  # spread of a new member, in sigmas
 _KEPT_POPULATIONS = 4
+_WHOLE_EVERY = 6  # generations
 
 
 class Scout:
@@ -20,6 +21,16 @@ class Scout:
         self._members, self._sigma = members, sigma
         self._archive: dict[int, Floats] = {}
         self._uses: Counter[int] = Counter()
+        self._generations = self._longest_ending = 0
+
+    @property
+    def patience(self) -> int | None:
+        """The steps after which the next episodes are cut, if they are.
+
+        Where some episodes end early, those that last far longer mostly go round in circles until
+        the time limit. Now and then they play on, in case that is where the reward lies.
+        """
+        return 2 * self._longest_ending or None if self._generations % _WHOLE_EVERY else None
 
     def ask(self, rng: np.random.Generator, origin: Floats) -> Floats:
         """The new members lie around `origin`."""
@@ -37,6 +48,12 @@ class Scout:
         return members
 
     def tell(self, members: Floats, lengths: Doubles) -> None:
+        # The longest episodes stand for those that never end, wherever they were cut.
+        endings = lengths[lengths < lengths.max()]
+        self._longest_ending = int(endings.max(initial=self._longest_ending))
+        self._generations += 1
+        if len(endings):
+            lengths = np.where(lengths < lengths.max(), lengths, 0)
         for member, length in zip(members, map(round, lengths), strict=True):
             self._archive[length] = member.copy()
             self._uses[length] += 1

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -109,9 +109,12 @@ class Episodes:
         *,
         measure: bool = False,
         at_least_one: bool = False,
+        cut_at: int | None = None,
     ) -> Playing[Scored]:
         """On fresh training episodes, which a group shares."""
         request = self._request(members, normaliser, groups, episodes, measure)
+        if cut_at and cut_at < request.max_steps:
+            request = replace(request, max_steps=cut_at)
         outcome = yield from self._play(request, self.budget.room - self._reserve, at_least_one)
         returns, lengths = outcome.returns, outcome.lengths
         if 0 < len(returns) < episodes:  # The first member's score rests on what it could play.

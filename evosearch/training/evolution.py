@@ -79,14 +79,19 @@ class Evolution:
         """The first member that beats the others of its generation."""
         budget, count = self._budget, int(self._settings.de.population_size)
         scout, together = Scout(count, self._settings.de.sigma), np.zeros(count, np.int64)
-        rng = generator(self._seed, "scout", budget.generations)
+        rng, usual = generator(self._seed, "scout", budget.generations), math.nan
         while budget.spent < until and self._episodes.can_afford(count):
             members = scout.ask(rng, origin(budget.generations))
-            scored = yield from self._episodes.score(members, normaliser, together, 1)
+            cut_at = scout.patience
+            scored = yield from self._episodes.score(
+                members, normaliser, together, 1, cut_at=cut_at
+            )
             if scored.played < count:
                 break
             budget.generations += 1
-            scores = finite(scored.scores)
+            # An episode that was cut may lack a reward that every episode gets at its end.
+            scores = finite(np.where(scored.lengths == cut_at, usual, scored.scores))
+            usual = scores[0]
             if scores.min() < scores.max():
                 found: Floats = members[scores.argmax()]
                 self._record("de", scores, (yield from self.validate(found, normaliser)))

@@ -73,3 +73,26 @@ def test_a_run_that_never_saw_two_different_scores_says_so(switchover):
     assert "never saw two different scores" in note
     assert 1800 <= result.env_steps <= 2200
     assert np.isfinite(result.policy.weights).all()
+
+
+class Corridor(Reward):
+    """A negative action ends it at once. Every end costs 1, except a late one at a wide action."""
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        ended = bool(action[0] < 0) or self.steps == 20
+        return np.zeros(1, np.float32), ended * (self.pay(action[0]) - 1.0), ended, False, {}
+
+
+@pytest.mark.parametrize("goal", [8, np.inf])
+def test_cut_episodes_neither_hide_a_late_reward_nor_pass_for_one(goal):
+    small = "policy=linear", "budget.steps=30000", "train.bias_scale=1", "test.episodes=1"
+    settings = compose(*small, "de.sigma=1", "workers=1", "env.max_episode_steps=30")
+    factory = lambda: Corridor(lambda action: action > goal)  # noqa: E731
+    result = experiment.run(settings.replace({"env.id": None, "env.factory": factory}))
+    assert result.test_return == (0 if goal == 8 else -1)
+    assert result.repeats[0].flat == (goal != 8)
