@@ -7,7 +7,7 @@ import io
 import pickle
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 import optuna
 from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from evosearch.core import seeds
 from evosearch.errors import UserError
@@ -38,7 +38,9 @@ class OwnSampler:
         self.name = name_of(given)
         self._space, self._directions = space, directions(search.objective)
         self._drawn: dict[int, FrozenTrial] = {}
+        self._told: set[int] = set()
         self._study_attrs: dict[str, Any] = {}
+        self._trial_attrs: dict[int, dict[str, Any]] = {}
         sampler, file = _made(given, seed), io.BytesIO()
         try:
             _Pickler(file).dump(sampler)
@@ -82,16 +84,27 @@ class OwnSampler:
             study_id = storage.get_study_id_from_name(study.study_name)
             for key, value in self._study_attrs.items():
                 storage.set_study_system_attr(study_id, key, value)
-            for number, frozen in enumerate(for_optuna(self._space, whole, fill=True)):
-                if number in self._drawn:
-                    frozen.system_attrs = self._drawn[number].system_attrs
-                study.add_trial(frozen)
+            self._add(study, for_optuna(self._space, whole, fill=True))
             study.ask({dimension.key: dimension.distribution for dimension in self._space})
         self._study_attrs = storage.get_study_system_attrs(study_id)
-        *earlier, newest = study.get_trials(deepcopy=False)
-        # A genetic sampler notes the generation of earlier trials too.
-        self._drawn |= {t.number: t for t in earlier if t.number in self._drawn}
-        return newest
+        # Of all trials, since a genetic sampler notes the generation of earlier ones too.
+        frozen = study.get_trials(deepcopy=False)
+        self._trial_attrs = {trial.number: trial.system_attrs for trial in frozen}
+        return frozen[-1]
+
+    def _add(self, study: optuna.Study, trials: Iterable[FrozenTrial]) -> None:
+        """Those that have ended since the last draw end again here, for its `after_trial`."""
+        news = {}
+        for number, trial in enumerate(trials):
+            trial.system_attrs = self._trial_attrs.get(number, {})
+            if trial.state.is_finished() and number not in self._told:
+                news[number] = trial.values, trial.state
+                trial.state, trial.values, trial.datetime_complete = TrialState.RUNNING, None, None
+            study.add_trial(trial)
+        study.stop = lambda: None  # type: ignore[method-assign]  # `search.trials` decides that.
+        for number, (values, state) in news.items():
+            study.tell(number, values, state)
+        self._told.update(news)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -80,15 +80,16 @@ def _from_model(space: Space, search: SearchSettings, trials: Sequence[Trial], s
 def for_optuna(space: Space, trials: Sequence[Trial], *, fill: bool) -> Iterator[FrozenTrial]:
     """A failed trial counts as the worst of all.
 
-    Optuna's GP needs every key in every trial, so `fill` gives those without effect a value.
+    Optuna's GP, CMA-ES and QMC draw a key at random once a trial lacks it. So `fill` gives those
+    without effect a value, and sets aside a trial with one that they cannot place, such as `auto`.
     """
     worst = min((t for t in trials if t.scores), key=lambda t: t.score, default=None)
     middle = {d.key: d.at(0.5) for d in space} if fill else {}
     for trial in trials:
-        params, source = space.nearest(middle | trial.params), trial if trial.scores else worst
-        state, values = TrialState.RUNNING, None
-        if not (params and trial.params.keys() <= space.dimensions.keys()):
-            state = TrialState.FAIL  # It was lost, or enqueued with other keys.
+        placed, source = space.nearest(trial.params), trial if trial.scores else worst
+        params, state, values = space.nearest(middle) | placed, TrialState.RUNNING, None
+        if not (params and trial.params.keys() <= (placed if fill else space.dimensions).keys()):
+            state = TrialState.FAIL  # It was lost, or lies outside the space.
         elif trial.finished and source:
             state, values = TrialState.COMPLETE, source.values
         yield optuna.trial.create_trial(
