@@ -29,7 +29,7 @@ from evosearch.sweeps.envs import Recipes, joint_name, naming, recipes_of, requi
 from evosearch.sweeps.winner_file import require_replaceable
 from evosearch.tracking.store import Store
 from evosearch.training import experiment
-from evosearch.training.sizes import shortened
+from evosearch.training.sizes import AUTO, shortened
 from evosearch.tuning.objectives import Objective
 from evosearch.tuning.own_sampler import OwnSampler
 from evosearch.tuning.samplers import grid_points
@@ -184,12 +184,11 @@ def _identity_of_search(scheduler: Scheduler) -> dict[str, Any]:
 
 
 def _effective_on_all(recipes: Recipes, space: Space, params: Params) -> Params:
-    """A key counts if it has an effect on any env. Each of several gets its own `auto` sizes."""
+    """A key counts if it has an effect on any env. It stays `auto` if their sizes differ."""
     found: Params = {}
-    for env, recipe in recipes.items():
+    for recipe in recipes.values():
         own = effective(recipe, space, params)
-        given = recipe.settings(_without(params, params.keys() - own)).flat() if env else {}
-        found |= own | {key: "auto" for key in own if given.get(key) == "auto"}
+        found |= own | {k: "auto" for k in AUTO if k in own and found.get(k, own[k]) != own[k]}
     return found
 
 
@@ -207,10 +206,14 @@ def effective(recipe: Recipe, space: Space, params: Params) -> Params:
     # A linear policy, say, has no `policy.hidden`.
     gone = recipe.settings().flat().keys() - recipe.settings(options).flat().keys()
     params = _without(params, gone)
-    settings = experiment.sized(recipe.settings(params))
+    given = recipe.settings(params)
+    settings = experiment.sized(given)
     in_lists = {dotted(path): value for path, value in leaves(settings.tree())}
     flat, unused = in_lists | settings.flat(), unused_keys(settings)
     values = plain(params) | {k: flat[k] for k in (*space.dimensions, *params) if k in flat}
+    # As one of a key's choices, `auto` would leave the space by becoming a number.
+    listed = (dimension.key for dimension in space if dimension.holds("auto"))
+    values |= {key: "auto" for key in listed if given.flat().get(key) == "auto"}
     return {key: value for key, value in values.items() if key not in unused}
 
 

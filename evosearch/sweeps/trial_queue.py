@@ -36,9 +36,8 @@ class TrialQueue:
             room = affordable()
             # Whatever the time, there must be one complete trial to win.
             fits = room >= self._plan.scheduler.share(trials, room) or best_score(trials) is None
-            fits |= (
-                len(parts) % search.parts > 0
-            )  # A trial is worth nothing until all envs have it.
+            # A trial is worth nothing until all envs have it.
+            fits |= len(parts) % search.parts > 0
             if (fits and self._uncreated) or self._interrupted():
                 yield self._coordinator.transaction(partial(self.take, fits, room))
             elif not all(trial.finished for trial in trials) or self._others_want_more():
@@ -63,7 +62,9 @@ class TrialQueue:
 
     @property
     def _uncreated(self) -> int:
-        return max(self._plan.size - len(self._record.trials), 0)
+        """A trial that has begun goes on to its other envs, even if `search.trials` was lowered."""
+        created = len(self._record.trials)
+        return max(self._plan.size - created, -created % self._plan.search.parts)
 
     def _others_want_more(self) -> bool:
         enough = len(self._record.trials) + self._uncreated

@@ -8,6 +8,7 @@ from evosearch.results.records import StudyRecord
 from evosearch.tracking import artifacts
 from evosearch.tracking.errors import disk_errors
 from evosearch.training.sizes import AUTO
+from evosearch.tuning.trials import DEFAULTS
 
 _OF_ONE_RUN = "env", "budget", "seed", "repeats", "workers"
 _MARK = "# search.save wrote this file, and may replace it.\n"
@@ -19,7 +20,8 @@ def winner_yaml(study: StudyRecord) -> str:
     first, *others = (artifacts.read_settings(part.winner.folder()) for part in selection.parts)
     if not others:
         return experiment_yaml(first)
-    given = study.settings.flat() | selection.trial.params
+    tuned = {} if selection.trial.number == DEFAULTS else selection.trial.params
+    given = study.settings.flat() | tuned
     sizes = {key: "auto" for key in AUTO if given[key] == "auto"}
     first, *others = (settings.replace(sizes) for settings in (first, *others))
     flats = [settings.flat() for settings in others]

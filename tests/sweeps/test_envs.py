@@ -20,6 +20,7 @@ from evosearch.runs import refs
 from evosearch.sweeps.marks import mark_runs
 from evosearch.sweeps.plan import make_plan
 from evosearch.sweeps.search import run_search
+from evosearch.tuning.scheduler import Scheduler
 
 DIALS = """\
 from tiny_studies import Dial
@@ -109,6 +110,46 @@ def test_the_defaults_keep_each_envs_own_sizes(store):
     sizes = {plan.parts[part.env].trial_settings(part).nes.population_size for part in parts}
     assert len(sizes) == 2
     assert [trial.reference for trial in plan.scheduler.queue] == ["defaults"]  # no DE alone
+
+
+@pytest.mark.parametrize(
+    ("envs", "sweep", "expected"),
+    [
+        (BOTH, "l2_decay=interval(0,0.2)", 0.06),
+        ("search.envs=[small,long]", "l2_decay=interval(0,0.2)", "auto"),
+        (BOTH, "l2_decay=auto,0.01", "auto"),
+        ("env=small", "l2_decay=auto,0.01", "auto"),
+    ],
+)
+def test_an_auto_default_is_a_point_of_the_space_where_it_can_be(store, envs, sweep, expected):
+    Path("conf/env/long.yaml").write_text(PRESET.format("long", 1) + "budget: {steps: 9000}\n")
+    Path("conf/env/small.yaml").write_text(PRESET.format("small", 1) + "budget: {steps: 900}\n")
+    Path("conf/env/large.yaml").write_text(PRESET.format("large", 9) + "budget: {steps: 900}\n")
+    plan = make_plan(store, Recipe(("search=custom", envs), folders=recipe().folders), [sweep])
+    assert plan.scheduler.queue[0].params["l2_decay"] == expected
+
+
+def test_defaults_that_win_are_saved_with_their_auto():
+    given = BOTH, "search.trials=1", "search.save=won.yaml"
+    study = run_search(recipe(*given), ["l2_decay=interval(0,0.2)"])
+    assert study.selections[-1].trial.params == {"l2_decay": 0.06}
+    assert "\nl2_decay: auto\n" in Path("won.yaml").read_text()
+
+
+def test_fewer_trials_still_finish_the_trial_that_a_kill_left_between_two_envs(store, monkeypatch):
+    next_part = Scheduler.next_part
+
+    def until_the_fourth(self, parts, affordable):
+        if len(parts) == 3:
+            raise KeyboardInterrupt
+        return next_part(self, parts, affordable)
+
+    monkeypatch.setattr(Scheduler, "next_part", until_the_fourth)
+    with pytest.raises(KeyboardInterrupt):
+        run_search(recipe(BOTH, "search.trials=9"), RATE)
+    monkeypatch.setattr(Scheduler, "next_part", next_part)
+    study = run_search(recipe(BOTH, "search.trials=1"), RATE)
+    assert [trial.state for trial in study.trials] == ["complete"] * 2
 
 
 @pytest.mark.parametrize(
