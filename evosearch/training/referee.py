@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from evosearch.core.arrays import Integers
 from evosearch.envs.description import EnvInfo
 from evosearch.envs.step_cap import LONGEST, StepCap
+from evosearch.errors import UserError
 from evosearch.results.training import Repeat
 from evosearch.rollout.request import Outcome, Playing, Request
 
@@ -40,6 +42,7 @@ class Referee:
                 if self.cap.steps > cap.steps:
                     return (yield from self.play(request))
                 self.cut[_set_name(request)] += len(cut)
+                _require_metrics(outcome, cut, cap)
         if spoilt := len(outcome.returns) - np.count_nonzero(np.isfinite(outcome.returns)):
             self.not_finite[_set_name(request)] += int(spoilt)
         return outcome
@@ -53,6 +56,17 @@ class Referee:
             cut=repeat.cut | self.cut,
             step_cap=self.cap.steps if self.cap and is_noted else repeat.step_cap,
         )
+
+
+def _require_metrics(outcome: Outcome, cut: Integers, cap: StepCap) -> None:
+    """Episodes that never end are mostly failures, so leaving them out would flatter the mean."""
+    for name, values in outcome.metrics.items():
+        if np.isnan(values[cut]).any():
+            raise UserError(
+                f"env.metrics: an episode was cut after {cap.steps} steps, and its last info has "
+                f"no value for {name!r}. Give the key in every step's info. If it may be None "
+                "there, set env.max_episode_steps too."
+            )
 
 
 def _look_ahead(request: Request, episode: int, cap: StepCap) -> Playing[StepCap]:

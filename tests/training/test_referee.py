@@ -4,12 +4,15 @@ import math
 from dataclasses import replace
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 from unusual_envs import Lamp, tiny
 
+from evosearch.config.compose import compose
 from evosearch.core.seeds import EpisodeSet, derive, episode_seeds, reset_seed
 from evosearch.envs.description import describe
+from evosearch.errors import UserError
 from evosearch.policies.network import build_network
 from evosearch.policies.normaliser import Normaliser
 from evosearch.reporting.summary import run_findings
@@ -161,3 +164,24 @@ def test_a_policy_gains_nothing_by_failing_on_its_hard_episodes():
     assert validate(1, 4, math.nan) == 2
     assert validate(7, 7, math.inf) == 5
     assert math.isnan(validate(9, math.nan, math.nan))
+
+
+class SometimesEndless(gymnasium.Env):
+    """Half of its episodes succeed at once, and say so. The others never end."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.succeeds = bool(self.np_random.integers(2))
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, self.succeeds, False, {"won": True} if self.succeeds else {}
+
+
+def test_cut_episodes_without_a_metric_do_not_flatter_its_mean():
+    small = "budget.generations=1", "switchover=1", "de.population_size=6", "workers=1"
+    settings = compose(*small, "validation.episodes=8", "env.metrics=[won]")
+    with pytest.raises(UserError, match="no value for 'won'"):
+        experiment.run(settings.replace({"env.id": None, "env.factory": SometimesEndless}))
