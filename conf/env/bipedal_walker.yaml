@@ -4,4 +4,4 @@ env:
   id: BipedalWalker-v3
   threshold: 300
 budget:
-  steps: 20_000_000
+  steps: 100_000_000

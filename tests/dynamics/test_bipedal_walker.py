@@ -9,7 +9,7 @@ import tested_backend
 from made_up_tasks import make_mlp
 from walker_fidelity import IDS, Walker
 
-from evosearch.dynamics.bipedal_walker import bodies
+from evosearch.dynamics.bipedal_walker import layout
 from evosearch.dynamics.bipedal_walker.terrain import SPACING
 from evosearch.dynamics.env import TaskEnv
 from evosearch.dynamics.lanes import Lanes
@@ -63,11 +63,11 @@ class Placed:
             return
         ground = max(self.real.terrain_y[vertex - 2 : vertex + 3]) + 1
         x, y = (vertex - 10) * SPACING, ground - self.real.terrain_y[0]
-        for at, body in zip(bodies.BODIES, [self.real.hull, *self.real.legs], strict=True):
+        for at, body in zip(layout.BODIES, [self.real.hull, *self.real.legs], strict=True):
             body.position = body.position + (x, y)  # noqa: RUF005 (a vector)
             self.state[at : at + 2] = tuple(body.worldCenter)
-        for leg in bodies.LEGS:
-            self.state[leg + bodies.PAIR_COUNT] = self.state[leg + bodies.ON_GROUND] = 0
+        for leg in layout.LEGS:
+            self.state[leg + layout.PAIR_COUNT] = self.state[leg + layout.ON_GROUND] = 0
 
     def is_on_a_box(self):
         contacts = [edge.contact for leg in self.real.legs for edge in leg.contacts]
@@ -79,11 +79,11 @@ def test_the_terrain_is_gymnasiums(walker):
     for seed in range(20):
         placed.reset(seed)
         state, real = placed.state, placed.real
-        np.testing.assert_allclose(state[bodies.HEIGHTS :][:200], real.terrain_y, atol=1e-6)
+        np.testing.assert_allclose(state[layout.HEIGHTS :][:200], real.terrain_y, atol=1e-6)
         shapes = [np.array(body.fixtures[0].shape.vertices) for body in real.terrain[::-1]]
         boxes = [[*shape.min(0), *shape.max(0)] for shape in shapes if len(shape) == 4]
-        assert state[bodies.BOX_COUNT] == len(boxes)
-        ours = state[bodies.BOXES :][: 4 * len(boxes)]
+        assert state[layout.BOX_COUNT] == len(boxes)
+        ours = state[layout.BOXES :][: 4 * len(boxes)]
         np.testing.assert_allclose(ours, np.ravel(boxes), atol=1e-5)
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.counts import equals, exceeds, most_of, set_to
+from evosearch.dynamics.bipedal_walker.layout import (
     FEATURE,
     FIRST,
     IMPACT_PAIR,
@@ -23,10 +24,6 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     POINT_COUNT,
     SECOND,
     TOUCHED,
-    equals,
-    exceeds,
-    most_of,
-    set_to,
 )
 from evosearch.dynamics.bipedal_walker.pairs import leg_shape, load_piece, pair_at
 from evosearch.dynamics.bipedal_walker.shapes import Rectangle, face_towards, is_edge, widest_gap

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.bodies import response
+from evosearch.dynamics.bipedal_walker.collision import load_contact, manifold_at
+from evosearch.dynamics.bipedal_walker.counts import exceeds, most_of
+from evosearch.dynamics.bipedal_walker.layout import (
     DIRECTION,
     FEATURE,
     FIRST,
@@ -17,11 +20,7 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     POINT_COUNT,
     RELIEF,
     SECOND,
-    exceeds,
-    most_of,
-    response,
 )
-from evosearch.dynamics.bipedal_walker.collision import load_contact, manifold_at
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, fma, jit, least, most
 from evosearch.dynamics.rigid.body import SPIN, VELOCITY, load_body, load_point, store_point
 from evosearch.dynamics.rigid.contact import locate
@@ -70,11 +69,8 @@ def has_two_points(state: Vector, at: int) -> Number:
 @jit
 def _rub(state: Vector, leg: int, at: int, slide: Number, spin: Number) -> tuple[Number, Number]:
     """Gives the change in a point's friction, and the leg's spin after it."""
-    lever, old, grip = (
-        state[at + LEVER + 1],
-        state[at + IMPULSE + 1],
-        FRICTION * state[at + IMPULSE],
-    )
+    lever, old = state[at + LEVER + 1], state[at + IMPULSE + 1]
+    grip = FRICTION * state[at + IMPULSE]
     enough = -state[at + MASS + 1] * fma(lever, spin, slide)
     change = most(least(enough, grip - old), -grip - old)
     state[at + IMPULSE + 1] = old + change

@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.bodies import HULL_CENTRE, HULL_CORNERS
+from evosearch.dynamics.bipedal_walker.counts import exceeds, most_of
+from evosearch.dynamics.bipedal_walker.layout import (
     AHEAD,
     CRASHED,
     CREST,
     HULL,
-    HULL_CENTRE,
-    HULL_CORNERS,
     HULL_GAP,
     LIDAR,
     NEAR_BOX_COUNT,
     ORIGIN,
-    exceeds,
-    most_of,
 )
 from evosearch.dynamics.bipedal_walker.shapes import (
     FAR,

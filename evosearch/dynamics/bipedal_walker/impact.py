@@ -6,30 +6,7 @@ closest at a moment known to be SAFE, and moves that moment up to where the gap 
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
-    BRACKET,
-    FIRST,
-    IMPACT,
-    IMPACT_PAIR,
-    LEG_SIZE,
-    MEMORIES,
-    MEMORY_SIZE,
-    NORMAL,
-    ON_LEG_FACE,
-    PAIR_COUNT,
-    POINT,
-    PROBE,
-    SAFE,
-    SECONDS_LEFT,
-    SWEEP,
-    SWEEP_TURN,
-    TURN,
-    WORST_GAP,
-    exceeds,
-    half_size,
-    most_of,
-    set_to,
-)
+from evosearch.dynamics.bipedal_walker.bodies import half_size
 from evosearch.dynamics.bipedal_walker.collision import (
     collide,
     find_contacts,
@@ -41,6 +18,31 @@ from evosearch.dynamics.bipedal_walker.contacts import (
     forget,
     prepare_leg,
     relax_leg,
+)
+from evosearch.dynamics.bipedal_walker.counts import exceeds, most_of, set_to
+from evosearch.dynamics.bipedal_walker.layout import (
+    EARLY,
+    EARLY_GAP,
+    FIRST,
+    IMPACT,
+    IMPACT_PAIR,
+    LATE,
+    LATE_GAP,
+    LEG_SIZE,
+    MEMORIES,
+    MEMORY_SIZE,
+    NORMAL,
+    ON_LEG_FACE,
+    PAIR_COUNT,
+    POINT,
+    PROBE,
+    ROOT,
+    SAFE,
+    SECONDS_LEFT,
+    SWEEP,
+    SWEEP_TURN,
+    TURN,
+    WORST_GAP,
 )
 from evosearch.dynamics.bipedal_walker.pairs import (
     follow,
@@ -98,7 +100,6 @@ LATEST = np.float32(1 - 10 * 2.0**-23)
 MAX_DIP = np.float32(0.08)  # m that a corner's arc sags under its chord, for a radian squared
 SETTLED = np.float32(1e-6)  # m/s and rad/s: an iteration that changes no more is the last
 DISCARDED = TWO  # a SAFE moment that ends the search
-EARLY, EARLY_GAP, LATE, LATE_GAP, ROOT = (BRACKET + field for field in range(5))
 
 
 @jit

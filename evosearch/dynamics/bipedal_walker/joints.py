@@ -3,24 +3,26 @@
 import numpy as np
 
 from evosearch.dynamics.bipedal_walker.bodies import (
-    ARM,
     HALF_LENGTH,
+    HIP,
+    START_TILT,
+    is_shin,
+    parent,
+    response,
+)
+from evosearch.dynamics.bipedal_walker.layout import (
+    ARM,
     HINGE_IMPULSE,
     HINGE_MASS,
-    HIP,
     MAX_MOTOR_IMPULSE,
     MOTOR_IMPULSE,
     MOTOR_SPEED,
     PARENT_ARM,
-    START_TILT,
     STOP_COUPLING,
     STOP_IMPULSE,
     STOP_MASS,
     STOP_SIDE,
     THIGH_1,
-    is_shin,
-    parent,
-    response,
 )
 from evosearch.dynamics.bipedal_walker.shapes import FAR
 from evosearch.dynamics.maths import ONE, ZERO, Number, fma, jit, least, most

@@ -5,7 +5,8 @@ The order matters, since Box2D corrects positions and sets the contact flags new
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.bodies import half_size
+from evosearch.dynamics.bipedal_walker.layout import (
     AXIS,
     CENTRE,
     FIRST_NEAR_BOX,
@@ -27,7 +28,6 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     TURN,
     VERTICES,
     WATCHED,
-    half_size,
 )
 from evosearch.dynamics.bipedal_walker.shapes import (
     Rectangle,

@@ -1,6 +1,10 @@
 """Box2D's position correction, which moves legs out of the ground and back on their hinges."""
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.bodies import parent, response
+from evosearch.dynamics.bipedal_walker.collision import load_contact, manifold_at
+from evosearch.dynamics.bipedal_walker.counts import exceeds, set_to
+from evosearch.dynamics.bipedal_walker.joints import arms, joint_angle, limits, motor_mass
+from evosearch.dynamics.bipedal_walker.layout import (
     FIRST,
     MANIFOLD_COUNT,
     MAX_MANIFOLDS,
@@ -12,13 +16,7 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     THIGH_1,
     THIGH_2,
     WORST_GAP,
-    exceeds,
-    parent,
-    response,
-    set_to,
 )
-from evosearch.dynamics.bipedal_walker.collision import load_contact, manifold_at
-from evosearch.dynamics.bipedal_walker.joints import arms, joint_angle, limits, motor_mass
 from evosearch.dynamics.bipedal_walker.shapes import FAR
 from evosearch.dynamics.maths import ZERO, Number, fma, jit, least, most
 from evosearch.dynamics.rigid.body import Body, load_body, store_pose

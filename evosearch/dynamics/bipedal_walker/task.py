@@ -4,13 +4,20 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from evosearch.dynamics.bipedal_walker.bodies import (
+    HALF_LENGTH,
+    HULL_CENTRE,
+    HULL_MASS,
+    START_TILT,
+    is_shin,
+    parent,
+)
+from evosearch.dynamics.bipedal_walker.hull import RAYS
+from evosearch.dynamics.bipedal_walker.joints import joint_angle
+from evosearch.dynamics.bipedal_walker.layout import (
     CRASHED,
     EFFORT,
-    HALF_LENGTH,
     HULL,
-    HULL_CENTRE,
     HULL_GAP,
-    HULL_MASS,
     LEG_SIZE,
     LEGS,
     LIDAR,
@@ -19,18 +26,13 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     ON_GROUND,
     ORIGIN,
     POTENTIAL,
-    START_TILT,
     STATE_SIZE,
     THIGH_1,
     THIGH_2,
     TURN,
     VERTICES,
     WATCHED,
-    is_shin,
-    parent,
 )
-from evosearch.dynamics.bipedal_walker.hull import RAYS
-from evosearch.dynamics.bipedal_walker.joints import joint_angle
 from evosearch.dynamics.bipedal_walker.pairs import NEAR, leg_shape, widened
 from evosearch.dynamics.bipedal_walker.shapes import FAR, bounds
 from evosearch.dynamics.bipedal_walker.terrain import (

@@ -6,7 +6,7 @@ each. So the part near the hull is copied into a window, which moves when the hu
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.layout import (
     AHEAD,
     BEHIND,
     BOUNDS_SIZE,

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from evosearch.dynamics.bipedal_walker.bodies import (
+from evosearch.dynamics.bipedal_walker.collision import find_contacts
+from evosearch.dynamics.bipedal_walker.contacts import (
+    MAX_ITERATIONS,
+    prepare_leg,
+    relax_leg,
+    remember,
+)
+from evosearch.dynamics.bipedal_walker.counts import set_to
+from evosearch.dynamics.bipedal_walker.hull import notice_crashes, scan
+from evosearch.dynamics.bipedal_walker.impact import begin_sweep, move, replay_impacts
+from evosearch.dynamics.bipedal_walker.joints import prepare_joint, relax_joint
+from evosearch.dynamics.bipedal_walker.layout import (
     BODIES,
     HULL,
     JOINTS,
@@ -13,18 +24,7 @@ from evosearch.dynamics.bipedal_walker.bodies import (
     SHIN_2,
     THIGH_1,
     THIGH_2,
-    set_to,
 )
-from evosearch.dynamics.bipedal_walker.collision import find_contacts
-from evosearch.dynamics.bipedal_walker.contacts import (
-    MAX_ITERATIONS,
-    prepare_leg,
-    relax_leg,
-    remember,
-)
-from evosearch.dynamics.bipedal_walker.hull import notice_crashes, scan
-from evosearch.dynamics.bipedal_walker.impact import begin_sweep, move, replay_impacts
-from evosearch.dynamics.bipedal_walker.joints import prepare_joint, relax_joint
 from evosearch.dynamics.bipedal_walker.pairs import follow
 from evosearch.dynamics.bipedal_walker.positions import correct_positions
 from evosearch.dynamics.bipedal_walker.terrain import move_window
