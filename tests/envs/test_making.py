@@ -45,7 +45,7 @@ def test_a_compiled_task_is_offered_only_for_the_very_same_env():
     assert info.task is not None
     assert (info.observation_space, info.max_steps) == (reference.observation_space, 500)
     assert describe(env_for("CartPole-v1", max_episode_steps=700)).max_steps == 700
-    assert describe(env_for("CartPole-v1", wrappers=[CLIP])).task is None
+    assert describe(env_for("CartPole-v1", wrappers=[CLIP, CLIP])).task is None
 
 
 def test_wrappers_and_limits_apply_to_ids_and_factories_alike():

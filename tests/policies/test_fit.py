@@ -101,7 +101,7 @@ class Keyed(gymnasium.Env):
 
 def test_evaluate_and_init_refuse_another_order_of_keys_but_not_other_bounds(tmp_path):
     short = ("budget.generations=6", "switchover=0", "workers=1", "policy=linear")
-    run = evosearch.train(*short, env=Keyed)
+    run = evosearch.train(*short, "nes.race_share=0.5", env=Keyed)
     run.save(file := tmp_path / "policy.safetensors")
     settings, policy = run.result.settings, run.result.policy
     wider = settings.replace({"env.kwargs.limit": 7.0})

@@ -1,7 +1,7 @@
 """The compiled walkers against Gymnasium's, on the same random numbers.
 
 `python tests/support/walker_fidelity.py [env=bipedal_walker ...]` trains with these overrides, and
-prints a row of the table in docs/bipedal-walker.md.
+prints the measures of docs/bipedal-walker.md.
 """
 
 import sys
