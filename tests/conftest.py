@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import servers
+from hydra.core.hydra_config import HydraConfig
 from hypothesis import settings
 from small_runs import WALK, run_cli
 from stored_results import empty_store
@@ -17,6 +18,13 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_hydra_app(monkeypatch):
+    """`--cfg` and `--info` leave Hydra's global config set, which a later test would take for a
+    host app's."""
+    monkeypatch.setattr(HydraConfig.instance(), "cfg", None)
 
 
 @pytest.fixture
