@@ -14,7 +14,7 @@ START = {
 NEWER_KEYS = {  # with the values that evosearch 0.1 behaves by
     **{"restarts": False, "train.sharpness": 1, "train.bias_scale": 1, "train.action_scale": 1},
     **{"nes.optimizer": "adam", "nes.momentum": 0.9, "nes.rank_share": 1},
-    "nes.race_share": 0.5,
+    **{"nes.race_share": 0.5, "train.scale_choices": False},
 }
 FOUR = {
     "switchover": "interval(0,1)",

@@ -30,7 +30,7 @@ class Network(ABC):
         self.output_size = flatdim(action_space)
 
     @abstractmethod
-    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats: ...
+    def initial_weights(self, seed: int, train: TrainSettings | None = None) -> Floats: ...
 
     def units(self, train: TrainSettings) -> Floats | None:
         """What a strategy's step of 1 does to each weight, unless that is 1 for them all."""

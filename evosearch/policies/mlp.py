@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from evosearch.core import seeds
-from evosearch.core.arrays import Floats
+from evosearch.core.arrays import Floats, Integers
 from evosearch.policies.base import Network
-from evosearch.policies.spaces import Space
+from evosearch.policies.spaces import Space, choice_sizes
 from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.run import PolicySettings
 
@@ -26,7 +26,7 @@ class Mlp(Network):
         self.activation = settings.activation
         self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
-    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats:
+    def initial_weights(self, seed: int, train: TrainSettings | None = None) -> Floats:
         """The output layer starts at zero, so that no action is preferred before training.
 
         Sharp tanh units split the inputs at scattered thresholds. The output layer can combine
@@ -39,11 +39,13 @@ class Mlp(Network):
             count = inputs * outputs
             weights[start : start + count] = generator.normal(0, inputs**-0.5, count)
             start += count + outputs
-        if sharpness != 1 and len(self.sizes) > 2 and self.activation == "tanh":
-            inputs, units = self.sizes[:2]
-            matrix, biases, _ = np.split(weights, [inputs * units, (inputs + 1) * units])
-            matrix *= sharpness
-            biases += generator.normal(0, _THRESHOLD_SPREAD * (sharpness - 1), units)
+        if train is None or len(self.sizes) == 2:
+            return weights
+        matrix, biases = self._first_layer(weights)
+        matrix[:, self._choice_sizes(train) > 0] = 0
+        if train.sharpness != 1 and self.activation == "tanh":
+            matrix *= train.sharpness
+            biases += generator.normal(0, _THRESHOLD_SPREAD * (train.sharpness - 1), len(biases))
         return weights
 
     def units(self, train: TrainSettings) -> Floats | None:
@@ -52,4 +54,18 @@ class Mlp(Network):
         if isinstance(self.action_space, Box):
             units[-outputs * (self.sizes[-2] + 1) :] = train.action_scale
         units[-outputs:] = train.bias_scale
+        matrix, _ = self._first_layer(units)
+        matrix /= np.sqrt(np.maximum(self._choice_sizes(train), 1))
         return None if (units == 1).all() else units
+
+    def _first_layer(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Views of its matrix and its biases."""
+        inputs, units = self.sizes[:2]
+        matrix, biases, _ = np.split(weights, [inputs * units, (inputs + 1) * units])
+        return matrix.reshape(units, inputs), biases
+
+    def _choice_sizes(self, train: TrainSettings) -> Integers:
+        """A choice among n values is n inputs, whose noise would drown the measurements beside
+        them. So their weights start at zero, and together move as far as one input's."""
+        sizes = choice_sizes(self.observation_space)
+        return sizes if train.scale_choices and not sizes.all() else np.zeros_like(sizes)

@@ -19,6 +19,7 @@ from evosearch.policies.normaliser import Normaliser
 from evosearch.policies.saved import SavedPolicy, Tensors
 from evosearch.policies.scorer import Scorer, example_input, seeded, shaped
 from evosearch.policies.spaces import Space
+from evosearch.settings.algorithms import TrainSettings
 from evosearch.settings.run import PolicySettings
 
 _LARGEST_BATCH = 64
@@ -44,7 +45,7 @@ class ModuleNetwork(Network):
         if not scorer.stateful:
             self._check_repeatable(scorer)
 
-    def initial_weights(self, seed: int, sharpness: float = 1) -> Floats:
+    def initial_weights(self, seed: int, train: TrainSettings | None = None) -> Floats:
         return self._construct(seed).weights()
 
     def save(self, weights: Floats, normaliser: Normaliser) -> SavedPolicy:

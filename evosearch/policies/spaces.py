@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from evosearch.core.arrays import Integers
 from evosearch.errors import UserError
 
 Space = spaces.Space[Any]
@@ -25,6 +26,19 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
     for kind, space in (("observation", observation_space), ("action", action_space)):
         if not spaces.flatdim(space):
             raise UserError(f"The {kind} space {space} is empty: it needs at least one value.")
+
+
+def choice_sizes(space: Space) -> Integers:
+    """For each flattened input, the size of the one-hot choice that it is part of, or 0."""
+    match space:
+        case spaces.Discrete():
+            return np.full(space.n, space.n)
+        case spaces.MultiDiscrete():
+            return space.nvec.ravel().repeat(space.nvec.ravel()).astype(np.int64)
+        case spaces.Dict() | spaces.Tuple():
+            parts = space.values() if isinstance(space, spaces.Dict) else space
+            return np.concatenate([choice_sizes(part) for part in parts])
+    return np.zeros(spaces.flatdim(space), np.int64)
 
 
 def to_json(space: Space) -> dict[str, Any]:

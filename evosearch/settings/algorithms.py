@@ -84,6 +84,7 @@ class TrainSettings(EnvOptions):
     sharpness: Annotated[float, Field(ge=1, le=1000)] = 1.0
     bias_scale: Scale = 1.0
     action_scale: Scale = 1.0
+    scale_choices: bool = False
 
 
 class ValidationSettings(EnvOptions):

@@ -62,7 +62,7 @@ def unused_keys(settings: Settings) -> set[str]:
     """The dotted keys, and the groups, that have no effect under these settings."""
     unused = {"l2_decay"}
     if settings.policy.name not in ("mlp", "linear"):
-        unused |= {"train.bias_scale", "train.action_scale"}
+        unused |= {"train.bias_scale", "train.action_scale", "train.scale_choices"}
     if settings.policy.name != "mlp" or settings.policy.activation != "tanh":
         unused.add("train.sharpness")
     for section in settings.de, settings.nes:

@@ -136,7 +136,7 @@ class _Point:
     weights: Any
     observation_size: int = 0
 
-    def initial_weights(self, seed: int, sharpness: float) -> Any:
+    def initial_weights(self, seed: int, train: TrainSettings) -> Any:
         return self.weights
 
     def units(self, train: TrainSettings) -> None:

@@ -34,7 +34,7 @@ class Evolvable(Protocol):
 
     observation_size: int
 
-    def initial_weights(self, seed: int, sharpness: float) -> Floats: ...
+    def initial_weights(self, seed: int, train: TrainSettings) -> Floats: ...
 
     def units(self, train: TrainSettings) -> Floats | None: ...
 
@@ -93,7 +93,7 @@ class Training:
             weights = self._start[0]
         else:
             seed = derive(self._seed, "start", index)
-            weights = self._network.initial_weights(seed, self._settings.train.sharpness)
+            weights = self._network.initial_weights(seed, self._settings.train)
         return weights if self._units is None else weights / self._units
 
     def _warm_up(self) -> Playing[tuple[Normaliser, Moments | None]]:

@@ -10,6 +10,7 @@ from own_networks import Conv, Leaky, Parts, Plain
 from safetensors.numpy import save_file
 from torch import nn
 
+from evosearch.config.compose import compose
 from evosearch.errors import UserError
 from evosearch.policies.layers import Gru
 from evosearch.policies.network import build_network
@@ -40,6 +41,40 @@ def test_mlp_starts_at_fan_in_scale_with_zero_biases_and_outputs():
     assert layers[2].weight.std().item() == pytest.approx(0.05, rel=0.02)
     assert not any(part.any() for part in (layers[0].bias, layers[2].bias, *layers[4].parameters()))
     assert (net.initial_weights(1) != net.initial_weights(2)).any()
+
+
+MIXED = spaces.Dict(
+    day=spaces.Discrete(7), level=spaces.Box(0, 1, (2,)), switches=spaces.MultiDiscrete([4, 9])
+)
+
+
+def first_layer(net, weights):
+    saved = net.save(weights, Normaliser.identity(net.observation_size))
+    return to_module(saved).scorer.network[0].weight.detach().numpy()
+
+
+def test_a_choice_starts_unused_and_moves_as_far_as_one_measurement():
+    net, train = network("mlp", MIXED, hidden=[3]), compose().train
+    start, steps = (first_layer(net, w) for w in (net.initial_weights(0, train), net.units(train)))
+    nothing = {"day": 0, "level": np.zeros(2, np.float32), "switches": np.array([0, 0])}
+    is_level = spaces.flatten(MIXED, nothing | {"level": np.ones(2, np.float32)}) > spaces.flatten(
+        MIXED, nothing
+    )
+    np.testing.assert_array_equal(start != 0, np.tile(is_level, (3, 1)))
+    np.testing.assert_allclose(np.add.reduceat(steps**2, [0, 7, 8, 9, 13], axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("space", "override"),
+    [
+        (spaces.Tuple([spaces.Discrete(5), spaces.Discrete(3)]), "train.scale_choices=true"),
+        (MIXED, "train.scale_choices=false"),
+    ],
+)
+def test_choices_are_plain_inputs_if_they_are_all_there_is_or_if_asked(space, override):
+    net, train = network("mlp", space, hidden=[3]), compose(override).train
+    assert first_layer(net, net.initial_weights(0, train)).all()
+    assert (first_layer(net, net.units(train)) == 1).all()
 
 
 def test_gru_equals_torchs_own():

@@ -29,6 +29,7 @@ _AS_RELEASED = (
         "~train.sharpness",
         "~train.bias_scale",
         "~train.action_scale",
+        "~train.scale_choices",
     ),
     *("~nes.momentum", "~nes.rank_share", "~nes.race_share"),
 )
