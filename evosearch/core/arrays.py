@@ -10,10 +10,10 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-def greatest(values: NDArray[Any]) -> Any:
+def highest(values: NDArray[Any]) -> Any:
     """`values.max()` as a Python number. For one generation's values it is four times as fast."""
     return values.item(values.argmax())
 
 
-def least(values: NDArray[Any]) -> Any:
+def lowest(values: NDArray[Any]) -> Any:
     return values.item(values.argmin())

@@ -30,7 +30,8 @@ class Scout:
         Where some episodes end early, those that last far longer mostly go round in circles until
         the time limit. Now and then they play on, in case that is where the reward lies.
         """
-        return 2 * self._longest_ending or None if self._generations % _WHOLE_EVERY else None
+        plays_on = self._generations % _WHOLE_EVERY == 0
+        return None if plays_on or not self._longest_ending else 2 * self._longest_ending
 
     def ask(self, rng: np.random.Generator, origin: Floats) -> Floats:
         """The new members lie around `origin`."""
@@ -49,11 +50,11 @@ class Scout:
 
     def tell(self, members: Floats, lengths: Doubles) -> None:
         # The longest episodes stand for those that never end, wherever they were cut.
-        endings = lengths[lengths < lengths.max()]
-        self._longest_ending = int(endings.max(initial=self._longest_ending))
+        ended = lengths < lengths.max()
+        self._longest_ending = int(lengths.max(where=ended, initial=self._longest_ending))
         self._generations += 1
-        if len(endings):
-            lengths = np.where(lengths < lengths.max(), lengths, 0)
+        if ended.any():
+            lengths = np.where(ended, lengths, 0)
         for member, length in zip(members, map(round, lengths), strict=True):
             self._archive[length] = member.copy()
             self._uses[length] += 1

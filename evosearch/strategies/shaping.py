@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles, greatest
+from evosearch.core.arrays import Doubles, highest
 
 
 def finite(scores: Doubles) -> Doubles:
@@ -55,7 +55,7 @@ def with_differences(ranks: Doubles, scores: Doubles, rank_share: float) -> Doub
 
 def _unit_gaps(scores: Doubles) -> Doubles:
     gaps: Doubles = scores[: len(scores) // 2] - scores[len(scores) // 2 :]
-    if largest := greatest(np.abs(gaps)):
+    if largest := highest(np.abs(gaps)):
         gaps /= largest  # Its squares cannot overflow or vanish.
         gaps /= math.sqrt(gaps @ gaps / len(gaps))
     return gaps

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles, Floats, Integers, greatest
+from evosearch.core.arrays import Doubles, Floats, Integers, highest
 from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.rollout.request import Outcome, Playing, Request, T
@@ -129,7 +129,7 @@ class Episodes:
     def _request(
         self, members: Floats, normaliser: Normaliser, groups: Integers, each: int, measure: bool
     ) -> Request:
-        count = (greatest(groups) + 1) * each
+        count = (highest(groups) + 1) * each
         seeds = episode_seeds(self._seed, EpisodeSet.TRAIN, count, skip=self._seeds_used)
         self._seeds_used += count
         return Request(
@@ -146,7 +146,7 @@ class Episodes:
         outcome, steps = yield from ration(request, room, self._longest, at_least_one=at_least_one)
         self.budget.steps += steps
         if len(outcome.lengths):
-            self._longest = max(self._longest, greatest(outcome.lengths))
+            self._longest = max(self._longest, highest(outcome.lengths))
             if request.episode_set is EpisodeSet.TRAIN:
                 self._length = steps / len(outcome.lengths)
         return outcome

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles, Floats, greatest, least
+from evosearch.core.arrays import Doubles, Floats, highest, lowest
 from evosearch.core.seeds import generator
 from evosearch.policies.normaliser import Normaliser
 from evosearch.results.training import Phase, Point
@@ -150,8 +150,8 @@ class Evolution:
         return score
 
     def _record(self, phase: Phase, scores: Doubles, validation: float | None) -> None:
-        budget, best, mean = self._budget, greatest(scores), float(scores.sum()) / len(scores)
+        budget, best, mean = self._budget, highest(scores), float(scores.sum()) / len(scores)
         if len(self._scores_seen) < 2 <= len(scores):
-            self._scores_seen |= {best, least(scores)}
+            self._scores_seen |= {best, lowest(scores)}
         self.curve.append(Point(budget.generations, budget.steps, phase, best, mean, validation))
         self._on_generation(self.curve[-1], min(budget.spent, 1))

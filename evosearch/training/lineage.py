@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evosearch.core.arrays import Doubles, Floats, greatest, least
+from evosearch.core.arrays import Doubles, Floats, highest, lowest
 from evosearch.policies.normaliser import Moments, Normaliser
 from evosearch.results.training import Phase
 from evosearch.strategies.base import Strategy
@@ -50,7 +50,7 @@ class Lineage:
 
     def learn(self, scores: Doubles, progress: float, cost: float, *, may_spread: bool) -> None:
         """From one generation's comparable scores. `cost` is its share of the budget."""
-        low, high = least(scores), greatest(scores)
+        low, high = lowest(scores), highest(scores)
         self._ties = self._ties + 1 if low == high == self._best_score else 0
         if not (self._ties and may_spread):
             self.strategy.tell(scores, progress)
