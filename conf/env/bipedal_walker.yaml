@@ -5,3 +5,7 @@ env:
   threshold: 300
 budget:
   steps: 100_000_000
+train:
+  wrappers: # The 100 points that a fall costs would teach it to stand still. Tests count them.
+    - _target_: gymnasium.wrappers.ClipReward
+      min_reward: -1

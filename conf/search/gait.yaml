@@ -1,13 +1,19 @@
 # @package _global_
-# For walking: how long a training episode lasts, and how far NES moves. Its trials are slow, so few.
+# For walking. A gait is lost under the noise and the sharp units that suit a lander, so this
+# searches NES alone, with small steps from a smooth network.
 defaults:
   - custom
   - _self_
 
 search:
-  trials: 16
+  trials: 20
   space:
-    train.max_episode_steps: tag(log, int(interval(200, 1600)))
-    nes.sigma: tag(log, interval(0.2, 1.2))
-    nes.learning_rate: tag(log, interval(0.06, 0.4))
-    l2_decay: tag(log, interval(0.005, 0.08))
+    switchover: [0]
+    nes.starts: [1]
+    policy.hidden: [[32]]
+    train.sharpness: [1]
+    train.action_scale: [1]
+    train.max_episode_steps: tag(log, int(interval(400, 1600)))
+    nes.sigma: tag(log, interval(0.025, 0.2))
+    nes.learning_rate: tag(log, interval(0.008, 0.05))
+    l2_decay: tag(log, interval(0.02, 0.25))
