@@ -6,14 +6,15 @@ defaults:
   - _self_
 
 search:
-  trials: 20
+  trials: 36
+  final_repeats: 10
   space:
     switchover: [0]
     nes.starts: [1]
     policy.hidden: [[32]]
     train.sharpness: [1]
     train.action_scale: [1]
-    train.max_episode_steps: tag(log, int(interval(400, 1600)))
-    nes.sigma: tag(log, interval(0.025, 0.2))
-    nes.learning_rate: tag(log, interval(0.008, 0.05))
-    l2_decay: tag(log, interval(0.02, 0.25))
+    train.max_episode_steps: tag(log, int(interval(600, 1600)))
+    nes.sigma: tag(log, interval(0.03, 0.12))
+    nes.learning_rate: tag(log, interval(0.008, 0.035))
+    l2_decay: tag(log, interval(0.05, 0.25))
