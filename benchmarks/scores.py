@@ -23,7 +23,7 @@ PRESETS = {
     "env=lunar_lander": (10, 200),
     "env=lunar_lander_continuous": (5, 200),
 }
-WALKER = {"env=bipedal_walker": (5, 100)}
+WALKER = {"env=bipedal_walker": (5, 100), "experiment=bipedal_walker_best": (3, 100)}
 HARDCORE = {"experiment=bipedal_walker_hardcore_best": (1, 300)}
 SWIMMER = {"env=swimmer": (3, 34)}
 MUJOCO = dict.fromkeys(("experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34))

@@ -31,7 +31,7 @@ _AS_RELEASED = (
         "~train.action_scale",
         "~train.scale_choices",
     ),
-    *("~nes.momentum", "~nes.rank_share", "~nes.race_share"),
+    *("~nes.momentum", "~nes.rank_share", "~nes.race_share", "train.wrappers=[]"),
 )
 _RATES = {"nes": 0.2, "es": 0.5, "snes": 1, "pgpe": 0.08, "ars": 0.05, "cmaes": 1}
 _TODAY = "defaults:"

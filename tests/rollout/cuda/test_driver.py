@@ -70,6 +70,17 @@ def test_landers_land_and_crash_as_on_the_cpu(variant):
     assert_alike(task, mlp, replace(request, max_steps=20, measure=True))
 
 
+@pytest.mark.parametrize("env_id", ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"])
+def test_walkers_stumble_as_on_the_cpu(env_id):
+    """By medians, since walking magnifies a difference in the last bit."""
+    task = builtin_task(env_id, {})
+    mlp = make_mlp(task, [])
+    ours, expected = on_both(task, mlp, replace(make_request(task, mlp, 40), max_steps=80))
+    assert (expected.lengths < 80).any()
+    assert np.mean(ours.lengths == expected.lengths) > 0.8
+    assert np.median(np.abs(ours.returns - expected.returns)) < 0.01
+
+
 @pytest.mark.parametrize(
     ("task", "hidden", "activation"),
     [
