@@ -1,7 +1,7 @@
 # @package _global_
 # The winner, to three digits, of:
 #   evosearch -m search=gait env=bipedal_walker budget.steps=8000000 seed=20270113 workers=1
-# For the longer training it has twice the population, and plays whole episodes.
+# For the longer training it has a larger population and more momentum, and plays whole episodes.
 defaults:
   - override /env: bipedal_walker
 
