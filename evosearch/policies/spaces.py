@@ -32,9 +32,10 @@ def choice_sizes(space: Space) -> Integers:
     """For each flattened input, the size of the one-hot choice that it is part of, or 0."""
     match space:
         case spaces.Discrete():
-            return np.full(space.n, space.n)
+            return np.full(space.n, space.n, np.int64)
         case spaces.MultiDiscrete():
-            return space.nvec.ravel().repeat(space.nvec.ravel()).astype(np.int64)
+            sizes = space.nvec.ravel().astype(np.int64)
+            return sizes.repeat(sizes)
         case spaces.Dict() | spaces.Tuple():
             parts = space.values() if isinstance(space, spaces.Dict) else space
             return np.concatenate([choice_sizes(part) for part in parts])

@@ -77,6 +77,13 @@ def test_choices_are_plain_inputs_if_they_are_all_there_is_or_if_asked(space, ov
     assert (first_layer(net, net.units(train)) == 1).all()
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
+def test_choices_may_be_of_any_integer_type(dtype):
+    choices = spaces.MultiDiscrete([[4], [1]], dtype=dtype), spaces.Discrete(4, dtype=dtype)
+    net = network("linear", spaces.Tuple([*choices, spaces.Box(0, 1, (1,))]))
+    assert net.units(compose("train.action_scale=1").train)[:10].tolist() == [*[0.5] * 4, 1] * 2
+
+
 def test_gru_equals_torchs_own():
     ours, theirs = Gru(3, [4, 4], 2), nn.GRU(3, 4, num_layers=2)
     for cell, (w_ih, w_hh, b_ih, b_hh) in zip(ours.cells, theirs.all_weights, strict=True):
