@@ -1,8 +1,12 @@
 """A winner's settings as a file of the `experiment` group."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from evosearch.config.compose import compose, env_key
 from evosearch.config.files import experiment_yaml
+from evosearch.config.overrides import SETS
 from evosearch.errors import UserError
 from evosearch.results.records import StudyRecord
 from evosearch.tracking import artifacts
@@ -26,7 +30,21 @@ def winner_yaml(study: StudyRecord) -> str:
     first, *others = (settings.replace(sizes) for settings in (first, *others))
     flats = [settings.flat() for settings in others]
     differing = [k for k, value in first.flat().items() if any(f.get(k) != value for f in flats)]
-    return experiment_yaml(first, leaving_out={*_OF_ONE_RUN, *differing})
+    # A list replaces another. One that the presets gave would reach other envs, or undo their own.
+    inherited = [
+        key
+        for key in (f"{name}.wrappers" for name in SETS)
+        if all(first.flat()[key] == _stock_wrappers(env, key) for env in study.search.envs)
+    ]
+    return experiment_yaml(first, leaving_out={*_OF_ONE_RUN, *differing, *inherited})
+
+
+def _stock_wrappers(env: str, key: str) -> Any:
+    """What one of our presets sets that key to. For an id or a user's preset it is empty."""
+    with suppress(UserError):
+        if env_key(env, ()) == "env":
+            return compose(f"env={env}").flat()[key]
+    return []
 
 
 def require_replaceable(file: str) -> None:

@@ -38,6 +38,7 @@ class Scaled(Dial):
 PRESET = "# @package _global_\nenv: {{name: {}, factory: 'dials:Scaled', kwargs: {{unit: {}}}}}\n"
 SHARED = "search=custom", *TINY[1:], *SMALL_ENDING, "switchover=0", "budget.steps=100"
 BOTH = "search.envs=[small,large]"
+WALKERS = "search.envs=[bipedal_walker,bipedal_walker_hardcore]"
 RATE = ["nes.learning_rate=tag(log,interval(0.001,1))"]
 
 
@@ -134,6 +135,22 @@ def test_defaults_that_win_are_saved_with_their_auto():
     study = run_search(recipe(*given), ["l2_decay=interval(0,0.2)"])
     assert study.selections[-1].trial.params == {"l2_decay": 0.06}
     assert "\nl2_decay: auto\n" in Path("won.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("envs", "typed", "on_walker", "on_acrobot"),
+    [
+        (BOTH, (), [-1], []),
+        (WALKERS, (), [-1], []),
+        (WALKERS, ("train.wrappers=[]",), [], []),
+    ],
+)
+def test_a_winner_leaves_a_presets_wrappers_to_the_presets(envs, typed, on_walker, on_acrobot):
+    short = "env.max_episode_steps=2", "search.trials=1", "search.save=conf/experiment/won.yaml"
+    run_search(recipe(envs, *typed, *short, "backend=gymnasium"), RATE)
+    for env, floors in ("bipedal_walker", on_walker), ("acrobot", on_acrobot):
+        reused = Recipe(("experiment=won", f"env={env}"), folders=recipe().folders).settings()
+        assert [wrapper["min_reward"] for wrapper in reused.train.wrappers] == floors
 
 
 def test_fewer_trials_still_finish_the_trial_that_a_kill_left_between_two_envs(store, monkeypatch):
