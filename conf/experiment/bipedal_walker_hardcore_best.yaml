@@ -1,5 +1,5 @@
 # @package _global_
-# These settings were chosen by hand, from trainings of 120M steps. Small noise matters most.
+# These settings were chosen without a search, from trainings of 120M steps. Small noise matters most.
 defaults:
   - override /env: bipedal_walker_hardcore
 
