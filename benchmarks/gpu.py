@@ -31,6 +31,7 @@ class Scale:
     seconds: float = 0.5
     training: tuple[str, ...] = ()
     search: tuple[str, ...] = ("search.trials=200",)
+    walker: tuple[str, ...] = "nes.population_size=16384", "budget.steps=100000000"
     pytest: tuple[str, ...] = ("--numprocesses=4", "--dist=loadfile")
 
 
@@ -43,6 +44,7 @@ REHEARSAL = Scale(
         *("search.final_repeats=5", "budget.steps=4000", "validation.episodes=2", "workers=1"),
         *("test.episodes=2", "de.population_size=6", "nes.population_size=6"),
     ),
+    walker=("nes.population_size=8", "budget.generations=2", "validation.episodes=2"),
     pytest=("-k", "test_bits_do_not_depend or (test_a_policy_trained_here and discrete-wind)"),
 )
 
@@ -111,10 +113,24 @@ def search(scale):
     yield f"LunarLander search, {scale.search[0]}", figure, f"{TIMES_CPU}x", cpu >= TIMES_CPU * gpu
 
 
+def walker(scale):
+    """A whole training, with a population that can fill a GPU."""
+    overrides = "experiment=bipedal_walker_best", *scale.walker
+    options = {"workers": worker_count("auto"), "like_the_peers": False}
+    gpu, cpu = (
+        ours("training", overrides=[*overrides, f"backend={backend}"], **options)[0]
+        for backend in ("cuda", "compiled")
+    )
+    ratio = rate(gpu) / rate(cpu)
+    figure = f"{ratio:.1f}x the CPU: {millions(gpu)} against {millions(cpu)}"
+    yield f"BipedalWalker training, {scale.walker[0]}", figure, f"{TIMES_CPU}x", ratio >= TIMES_CPU
+
+
 CHECKS = {
     "tests": tests,
     "lander": lander,
     **{name: partial(classic, name) for name in CLASSIC},
+    "walker": walker,
     "search": search,
 }
 

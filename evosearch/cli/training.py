@@ -15,9 +15,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from evosearch.cli.arguments import COMMANDS
+from evosearch.cli.hydra_flags import hydra_parser
 from evosearch.config.compose import settings_of
 from evosearch.config.errors import short_errors
-from evosearch.config.hydra_internals import Hydra, Loader, get_args_parser
+from evosearch.config.hydra_internals import Hydra, Loader
 from evosearch.config.masking import hide_secrets
 from evosearch.config.overrides import lines_of, parse, shown
 from evosearch.config.resolving import Resolver, env_set, unresolved
@@ -30,8 +31,7 @@ from evosearch.settings.keys import suggestion
 
 def run_hydra(arguments: list[str]) -> None:
     """As `hydra.main`, but with our loader, our errors, and flags allowed between overrides."""
-    parser = get_args_parser()
-    parser.prog, parser.usage = "evosearch", "evosearch [-m] [KEY=VALUE ...] (see --help)"
+    parser = hydra_parser()
     flags = parser.parse_intermixed_args(arguments)
     _refuse_stray_words(flags.overrides)
     if flags.experimental_rerun:

@@ -15,15 +15,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Final
 
 from evosearch.cluster.record import SweepRecord
 from evosearch.results.records import JobStatus
 from evosearch.runs.recovery import is_abandoned, life_lock
 from evosearch.tracking.errors import StoreError
 
-T = TypeVar("T")
-Record = TypeVar("Record", bound=SweepRecord, covariant=True)
 log = logging.getLogger(__name__)
 
 BEATS_PER_LEASE = 4
@@ -56,13 +54,14 @@ class _Pulse:
     has_changed: bool = False
 
 
-class Coordinator(Generic[Record]):
+class Coordinator[Record: SweepRecord]:
     """One node's view. Methods that change anything belong in the work given to `transaction`."""
 
     def __init__(
         self, record: Record, folder: Path, me: Node, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.record, self.me = record, me
+        self.record: Final = record
+        self.me = me
         self._folder = folder / "nodes"
         self._clock, self._refreshed = clock, clock()
         self._slot: int | None = None
@@ -107,7 +106,7 @@ class Coordinator(Generic[Record]):
         """Waits for no transaction. Raises LeaseLostError if this node has lost its slot."""
         self.record.storage.with_retry(self._read)
 
-    def transaction(self, work: Callable[[], T]) -> T:
+    def transaction[T](self, work: Callable[[], T]) -> T:
         """Does the work while no other node changes anything. It may be done more than once."""
         before, storage = self.me, self.record.storage
 

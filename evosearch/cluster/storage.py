@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import optuna
 from filelock import FileLock
@@ -22,8 +22,6 @@ from optuna.storages.journal import JournalFileBackend
 from evosearch.errors import UserError
 from evosearch.tracking.errors import StoreError, disk_errors
 from evosearch.tuning.optuna_terms import Direction, quiet_optuna
-
-T = TypeVar("T")
 
 _PATIENCE_SECONDS = 30.0  # as for MLflow's server
 _PAUSE_SECONDS = 0.5
@@ -51,7 +49,7 @@ class Storage(ABC):
         """No other process has one on this study meanwhile. It ends if its process dies."""
 
     @abstractmethod
-    def with_retry(self, work: Callable[[], T]) -> T:
+    def with_retry[T](self, work: Callable[[], T]) -> T:
         """Repeats the work while a server is away, so the work must be safe to repeat."""
 
     @abstractmethod
@@ -110,7 +108,7 @@ class _Journal(Storage):
     def transaction(self, study_id: int) -> AbstractContextManager[object]:
         return self._lock
 
-    def with_retry(self, work: Callable[[], T]) -> T:
+    def with_retry[T](self, work: Callable[[], T]) -> T:
         with disk_errors(self.location):
             return work()
 
@@ -148,7 +146,7 @@ class _Database(Storage):
         finally:
             sessions.remove()
 
-    def with_retry(self, work: Callable[[], T]) -> T:
+    def with_retry[T](self, work: Callable[[], T]) -> T:
         from sqlalchemy.exc import SQLAlchemyError
 
         deadline = None

@@ -17,7 +17,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
@@ -35,7 +35,7 @@ from evosearch.config.precedence import admit_own_keys, admit_search_keys, merge
 from evosearch.errors import UserError
 from evosearch.settings.run import Settings
 
-__all__ = ["USERS", "Callbacks", "Hydra", "Loader", "get_args_parser"]
+__all__ = ["USERS", "Callbacks", "Hydra", "Loader"]
 
 USERS = "command-line"  # the provider of the user's folders in Hydra's search path
 

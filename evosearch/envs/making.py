@@ -32,8 +32,8 @@ Env = gymnasium.Env[Any, Any]
 _ENGINES = {
     "gymnasium.envs.box2d": (
         "Box2D",
-        "Run: pip install Box2D. Where that has no wheel: pip install swig, "
-        "then pip install box2d-py.",
+        "Run: pip install swig setuptools && pip install --no-build-isolation box2d-py. "
+        "That needs a C++ compiler.",
     ),
     "gymnasium.envs.mujoco": ("mujoco", "Run: pip install 'gymnasium[mujoco]'."),
 }

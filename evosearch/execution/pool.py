@@ -9,7 +9,6 @@ from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
-from typing import Generic, TypeVar
 
 import cloudpickle
 from loky.backend import get_context
@@ -20,15 +19,13 @@ from evosearch.errors import MachineError, UserError
 from evosearch.execution.worker import Failure, Heartbeat, Message, WorkItem, serve
 from evosearch.provenance.own_code import own_code
 
-Key = TypeVar("Key")
-
 _TICK_SECONDS = 0.25
 _GOODBYE_SECONDS = 3.0
 _LONGEST_TICK_SECONDS = 5.0  # After a longer one, this process was suspended with its workers.
 _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 
 
-class _Worker(Generic[Key]):
+class _Worker[Key]:
     def __init__(self) -> None:
         # Unlike multiprocessing's, loky's processes do not run the user's script again.
         context = get_context("loky")
@@ -100,7 +97,7 @@ def _cause_of_death(code: int) -> Failure:
     return Failure(f"Its process crashed with {name} ({signal.strsignal(-code)}).")
 
 
-class Pool(Generic[Key]):
+class Pool[Key]:
     """Starts workers as they are needed. A key names an item in the answers to it.
 
     With a `size` above the number of `processes`, each of them trains several items together.

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 from weakref import WeakSet
 
 import numba
 from numba.extending import typeof_impl
 
 from evosearch.jit.internals import PartCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without fastmath, scalar and vector code round alike, and NaN is seen.
 # Without the runtime (`_nrt`), nothing allocates and nothing counts references.
@@ -63,17 +61,17 @@ class Jitted:
 typeof_impl.register(Jitted, lambda function, context: typeof_impl(function._for_numba, context))
 
 
-def jit_with(**options: Any) -> Callable[[Function], Function]:
+def jit_with[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """`jit`, with some of Numba's options replaced."""
     options = {"forceinline": True, "boundscheck": True} | options
     return cast(Callable[[Function], Function], partial(Jitted, options=options))
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that allocates nothing, and inline it into its compiled callers."""
     return jit_with()(function)
 
 
-def unchecked(function: Function) -> Function:
+def unchecked[Function: Callable[..., Any]](function: Function) -> Function:
     """`jit` for a driver's own loops, whose indices into arrays are right by construction."""
     return jit_with(boundscheck=False)(function)

@@ -1,7 +1,7 @@
 """Action masks: a flag for each score, which says whether that choice is legal now."""
 
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -11,7 +11,6 @@ from evosearch.errors import UserError
 from evosearch.policies.spaces import Space
 
 Mask = NDArray[np.bool_]
-Flags = TypeVar("Flags", bound=Any)
 
 MASKABLE = (spaces.Discrete, spaces.MultiDiscrete)
 LOWEST_SCORE = np.finfo(np.float32).min
@@ -42,7 +41,7 @@ def flat_mask(space: Space, mask: Any, subject: str = "The mask") -> Mask:
     return require_legal(space, flat.astype(bool), subject)
 
 
-def require_legal(space: Space, masks: Flags, subject: str = "The mask") -> Flags:
+def require_legal[Flags: Any](space: Space, masks: Flags, subject: str = "The mask") -> Flags:
     """Takes one flat mask, or a batch of them."""
     for index, (first, end, _) in enumerate(choice_groups(space)):
         if not masks[..., first:end].any(-1).all():

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from evosearch.core.arrays import Doubles, Floats, Integers
 from evosearch.core.intervals import finite_mean
@@ -56,8 +56,7 @@ class Outcome:
         return {name: finite_mean(values) for name, values in self.metrics.items()}
 
 
-T = TypeVar("T")
-Playing = Generator[Request, Outcome, T]
+type Playing[T] = Generator[Request, Outcome, T]
 """Work that hands out rollout requests, is sent their outcomes, and returns a T."""
 
 

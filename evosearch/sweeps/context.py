@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from evosearch.cluster.coordinator import Coordinator
 from evosearch.cluster.record import SweepRecord
@@ -19,12 +19,10 @@ from evosearch.reporting.progress import SweepDisplay
 from evosearch.results.records import State
 from evosearch.tracking.store import Store
 
-Record = TypeVar("Record", bound=SweepRecord)
-
 _PAUSE_SECONDS, _SHOW_SECONDS = 0.1, 0.25
 
 
-class Sweep(ABC, Generic[Record]):
+class Sweep[Record: SweepRecord](ABC):
     """A search or a grid, which any number of processes work on together. It can be pickled."""
 
     name: str
@@ -59,7 +57,7 @@ class Sweep(ABC, Generic[Record]):
     def require_unchanged(self) -> None:
         """Refuses to train the sweep with other code than it was planned with."""
 
-    def announce(self, context: "SweepContext[Record]", workers: str) -> None:
+    def announce(self, context: "SweepContext[Record]", workers: str) -> None:  # noqa: B027
         """Says what is about to be done."""
 
     def wants_more(self, context: "SweepContext[Record]") -> bool:
@@ -84,7 +82,7 @@ def retry_failures(record: SweepRecord) -> None:
             record.put(replace(job, state="killed", deaths=0))
 
 
-class SweepContext(Generic[Record]):
+class SweepContext[Record: SweepRecord]:
     def __init__(
         self,
         sweep: Sweep[Record],

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import Generic
 
 from filelock import FileLock
 
 from evosearch.cluster.coordinator import Coordinator, LeaseLostError, Node
 from evosearch.cluster.launchers import SHARED_STORE
+from evosearch.cluster.record import SweepRecord
 from evosearch.core.processes import sigterm_as_interrupt
 from evosearch.errors import UserError
 from evosearch.reporting.progress import sweep_progress
 from evosearch.runs.recovery import ending_after
-from evosearch.sweeps.context import Record, Sweep, SweepContext
+from evosearch.sweeps.context import Sweep, SweepContext
 from evosearch.tracking.errors import RefusedError, StoreError, disk_errors
 from evosearch.tracking.store import Store
 
@@ -26,7 +26,7 @@ _OUTAGE_PAUSE_SECONDS = 15.0
 _MOST_OUTAGES = 40
 
 
-class Participant(Generic[Record]):
+class Participant[Record: SweepRecord]:
     """With an `edition` it helps with that record as it stands. Without, it is a new command."""
 
     def __init__(
@@ -124,7 +124,7 @@ class Participant(Generic[Record]):
         return None
 
 
-def _give_up(context: SweepContext[Record], error: BaseException) -> None:
+def _give_up[Record: SweepRecord](context: SweepContext[Record], error: BaseException) -> None:
     """In a transaction. The last node to leave records why the sweep stopped."""
     context.coordinator.release_all()
     context.coordinator.update(has_joined=False)

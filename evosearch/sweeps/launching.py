@@ -7,19 +7,21 @@ only follows.
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Generic
 
 from evosearch.cluster.batches import ASK_SECONDS, Batch
 from evosearch.cluster.launchers import Launcher
+from evosearch.cluster.record import SweepRecord
 from evosearch.errors import MachineError, UserError
 from evosearch.execution.job import JobHooks
 from evosearch.reporting.text import plural
 from evosearch.rollout.backend import require_hardware, worker_count
-from evosearch.sweeps.context import Record, Sweep, SweepContext
+from evosearch.sweeps.context import Sweep, SweepContext
 from evosearch.sweeps.joining import Participant
 
 
-def run_sweep(sweep: Sweep[Record], launcher: Launcher | None, hooks: JobHooks | None) -> Record:
+def run_sweep[Record: SweepRecord](
+    sweep: Sweep[Record], launcher: Launcher | None, hooks: JobHooks | None
+) -> Record:
     sweep.hooks = hooks or sweep.hooks
     if launcher is None or launcher.is_local:
         _require_hardware(sweep)
@@ -29,12 +31,12 @@ def run_sweep(sweep: Sweep[Record], launcher: Launcher | None, hooks: JobHooks |
     return Participant(sweep, cores=0).take_part(follow, outlast_outages=True)
 
 
-def _require_hardware(sweep: Sweep[Record]) -> None:
+def _require_hardware[Record: SweepRecord](sweep: Sweep[Record]) -> None:
     for backend in sweep.backends:
         require_hardware(backend)
 
 
-def _work_as_job(sweep: Sweep[Record], edition: int, cores: int) -> None:
+def _work_as_job[Record: SweepRecord](sweep: Sweep[Record], edition: int, cores: int) -> None:
     def work(context: SweepContext[Record]) -> bool:
         sweep.work(context)
         return False  # only a command begins a sweep again
@@ -44,7 +46,7 @@ def _work_as_job(sweep: Sweep[Record], edition: int, cores: int) -> None:
     Participant(sweep, cores, edition, quiet=True).take_part(work, outlast_outages=True)
 
 
-class _Follower(Generic[Record]):
+class _Follower[Record: SweepRecord]:
     def __init__(self, sweep: Sweep[Record], launcher: Launcher) -> None:
         self._sweep, self._launcher = sweep, launcher
         self._batch: Batch | None = None  # It lasts through an outage of the store.

@@ -6,13 +6,11 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from evosearch.errors import UserError
 from evosearch.tracking.errors import AccessError, RefusedError, StoreError, disk_advice
 from evosearch.tracking.fields import as_cause
-
-T = TypeVar("T")
 
 _REQUIRED = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -95,7 +93,7 @@ class Connection:
                 prepare()
             self.mlflow = MlflowClient(uri)
 
-    def call(self, work: Callable[[], T], *, on_files: bool = False) -> T:
+    def call[T](self, work: Callable[[], T], *, on_files: bool = False) -> T:
         """Does `work`, and does it again if a failing server is back within half a minute.
 
         MLflow's own retries would also repeat requests that time out, which takes minutes.

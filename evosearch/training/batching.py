@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
-from typing import Generic, TypeVar
 
-from evosearch.rollout.request import Driver, Outcome, Playing, Request, T
+from evosearch.rollout.request import Driver, Outcome, Playing, Request
 
-Key = TypeVar("Key")
 _Answer = Outcome | BaseException
 _POLL_SECONDS = 0.1
 
 
-class RequestBatcher(Generic[Key, T]):
+class RequestBatcher[Key, T]:
     """It owns the driver. An error of the driver is raised inside the work that caused it."""
 
     def __init__(self, driver: Driver) -> None:
@@ -53,7 +51,7 @@ class RequestBatcher(Generic[Key, T]):
         return [answer for request in requests for answer in self._play([request])]
 
 
-def finish_all(
+def finish_all[Key, T](
     batchers: Sequence[RequestBatcher[Key, T]], meanwhile: Callable[[], None]
 ) -> dict[Key, T]:
     """The first runs in this thread, which also calls `meanwhile`. Each other gets a thread."""
@@ -85,7 +83,7 @@ def finish_all(
     return ended
 
 
-def _resume(work: Playing[T], answer: _Answer | None) -> Request:
+def _resume[T](work: Playing[T], answer: _Answer | None) -> Request:
     if answer is None:
         return next(work)
     return work.throw(answer) if isinstance(answer, BaseException) else work.send(answer)

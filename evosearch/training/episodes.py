@@ -10,7 +10,7 @@ import numpy as np
 from evosearch.core.arrays import Doubles, Floats, Integers, highest
 from evosearch.core.seeds import EpisodeSet, episode_seeds
 from evosearch.policies.normaliser import Moments, Normaliser
-from evosearch.rollout.request import Outcome, Playing, Request, T
+from evosearch.rollout.request import Outcome, Playing, Request
 from evosearch.settings.run import Settings
 from evosearch.training.budget import BudgetTracker
 from evosearch.training.rationing import ration
@@ -23,7 +23,7 @@ _RESERVE_SHARE = 0.3  # of the budget: the most that one validation may take
 _SIDE_SHARE = 0.03  # of the budget: the most that the warm-up or a hand-over may take
 
 
-def intercept(work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -> Playing[T]:
+def intercept[T](work: Playing[T], answer: Callable[[Request], Playing[Outcome]]) -> Playing[T]:
     """The same work, with each of its requests passed through `answer`."""
     try:
         request = next(work)

@@ -12,7 +12,7 @@ import numpy as np
 from evosearch.core.machine import cpu_name
 from evosearch.core.stamps import require_unchanged
 from evosearch.policies.normaliser import Moments
-from evosearch.rollout.request import Outcome, Playing, Request, T
+from evosearch.rollout.request import Outcome, Playing, Request
 from evosearch.training.episodes import intercept
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class ReplayLog:
         self._written_at = time.monotonic()
         self.replayed_seconds = 0.0
 
-    def keep(self, work: Playing[T]) -> Playing[T]:
+    def keep[T](self, work: Playing[T]) -> Playing[T]:
         """The same work, which asks only for what the file does not answer."""
         if self._path is None:
             return (yield from work)

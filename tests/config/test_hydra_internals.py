@@ -1,5 +1,6 @@
 """When one of these fails after an upgrade of Hydra, revisit config/hydra_internals.py."""
 
+import argparse
 import ast
 import inspect
 from pathlib import Path
@@ -9,10 +10,12 @@ import pytest
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.utils import get_args_parser
 
 import evosearch
+from evosearch.cli.hydra_flags import hydra_parser
 from evosearch.config import hydra_internals
-from evosearch.config.hydra_internals import Hydra, Loader, get_args_parser
+from evosearch.config.hydra_internals import Hydra, Loader
 
 PACKAGE = Path(evosearch.__file__).parent
 SOURCES = [*PACKAGE.rglob("*.py"), *(PACKAGE.parent / "hydra_plugins").glob("*.py")]
@@ -46,11 +49,16 @@ def test_what_we_call_or_override_takes_the_same_arguments(function, leading):
     assert " ".join(inspect.signature(function).parameters).startswith(leading)
 
 
-def test_hydra_has_no_flag_that_we_would_ignore():
-    assert vars(get_args_parser().parse_args([])).keys() == {
-        "help", "hydra_help", "overrides", "cfg", "resolve", "package", "run", "multirun", "info",
-        "shell_completion", "config_path", "config_name", "config_dir", "experimental_rerun",
-    }  # fmt: skip
+def test_our_flags_are_hydras(monkeypatch):
+    def flags(parser):
+        return {
+            (*flag.option_strings, flag.dest, flag.nargs, flag.const, *(flag.choices or ()))
+            for flag in parser._actions
+        }
+
+    ours = flags(hydra_parser())
+    monkeypatch.setattr(argparse.ArgumentParser, "_check_help", lambda *_: None)
+    assert ours == flags(get_args_parser())
 
 
 def test_hydra_still_merges_through_our_override_and_our_repository():

@@ -146,7 +146,7 @@ def test_bad_envs_are_refused_by_name(env, values, message):
 
 @pytest.mark.parametrize(
     ("env", "engine", "fix"),
-    [("LunarLander-v3", "Box2D", "pip install Box2D"), ("Hopper-v5", "mujoco", r"\[mujoco\]")],
+    [("LunarLander-v3", "Box2D", "isolation box2d-py"), ("Hopper-v5", "mujoco", r"\[mujoco\]")],
 )
 def test_a_missing_engine_comes_with_its_fix(env, engine, fix, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -30,7 +30,7 @@ from evosearch.dynamics.bipedal_walker.shapes import Rectangle, face_towards, is
 from evosearch.dynamics.maths import ONE, TWO, ZERO, Number, jit, most
 from evosearch.dynamics.rigid.body import load_point, store_point
 from evosearch.dynamics.rigid.contact import FACE_MARGIN, FACE_RATIO, TOUCHING, Contact
-from evosearch.dynamics.rigid.plane import NOTHING, Point, along, dot, perpendicular, scale
+from evosearch.dynamics.rigid.plane import NOTHING, Point, along, dot, perpendicular, product, scale
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
 from evosearch.jit.lockstep import Episodes, each
@@ -110,7 +110,7 @@ def collide(state: Vector, at: int, leg: Rectangle, piece: Rectangle, name: Numb
     facing = face_towards(other, -face.normal)
     run = scale(other.axis if is_edge(other) else perpendicular(facing.normal), facing.half_length)
     back = leg.axis.conjugate()
-    features = _features(back * (face.normal if on_leg_face else facing.normal), on_leg_face)
+    features = _features(product(back, face.normal if on_leg_face else facing.normal), on_leg_face)
     a, b = End(facing.centre - run, features[0]), End(facing.centre + run, features[1])
 
     side = perpendicular(face.normal)
@@ -125,7 +125,7 @@ def collide(state: Vector, at: int, leg: Rectangle, piece: Rectangle, name: Numb
     a_touches = faces & (dot(face.normal, a.point) - offset <= TOUCHING)
     b_touches = faces & (dot(face.normal, b.point) - offset <= TOUCHING)
 
-    normal = back * face.normal if on_leg_face else face.normal
+    normal = product(back, face.normal) if on_leg_face else face.normal
     store_face(
         state, at, on_leg_face, normal, offset + (ZERO if on_leg_face else dot(normal, leg.centre))
     )
@@ -140,7 +140,7 @@ def collide(state: Vector, at: int, leg: Rectangle, piece: Rectangle, name: Numb
 def _store_end(
     state: Vector, at: int, end: End, leg: Rectangle, on_leg_face: bool, base: Number
 ) -> None:
-    point = end.point + leg.centre if on_leg_face else leg.axis.conjugate() * end.point
+    point = end.point + leg.centre if on_leg_face else product(leg.axis.conjugate(), end.point)
     store_point(state, at + POINT, point)
     store_point(state, at + IMPULSE, NOTHING)
     state[at + FEATURE] = base + end.feature

@@ -24,7 +24,16 @@ from evosearch.dynamics.bipedal_walker.layout import (
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, fma, jit, least, most
 from evosearch.dynamics.rigid.body import SPIN, VELOCITY, load_body, load_point, store_point
 from evosearch.dynamics.rigid.contact import locate
-from evosearch.dynamics.rigid.plane import NOTHING, Point, along, cross, dot, perpendicular, scale
+from evosearch.dynamics.rigid.plane import (
+    NOTHING,
+    Point,
+    along,
+    cross,
+    dot,
+    perpendicular,
+    product,
+    scale,
+)
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
 from evosearch.jit.lockstep import Episodes, each
@@ -136,7 +145,7 @@ def _restore(state: Vector, leg: int, at: int, normal: Point, is_there: bool) ->
         impulse = remembered if is_there & (state[memory] == state[at + FEATURE]) else impulse
     store_point(state, at + IMPULSE, impulse)
     (per_mass, per_inertia), velocity = response(leg), load_point(state, leg + VELOCITY)
-    store_point(state, leg + VELOCITY, along(velocity, normal * impulse, per_mass))
+    store_point(state, leg + VELOCITY, along(velocity, product(normal, impulse), per_mass))
     state[leg + SPIN] += per_inertia * dot(load_point(state, at + LEVER), impulse)
 
 

@@ -25,7 +25,7 @@ from evosearch.dynamics.bipedal_walker.terrain import HULL_REACH, near_box, near
 from evosearch.dynamics.maths import ONE, ZERO, Number, jit, least, most
 from evosearch.dynamics.rigid.body import ANGLE, PIXEL, X, Y, load_body, load_point, store_point
 from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING
-from evosearch.dynamics.rigid.plane import Point, cross, dot, perpendicular, rotation
+from evosearch.dynamics.rigid.plane import Point, cross, dot, perpendicular, product, rotation
 from evosearch.dynamics.task import Vector
 from evosearch.jit.lockstep import Episodes, each
 
@@ -42,7 +42,7 @@ PER_RAY = tuple(np.complex64(1 / max(ray.real, 1e-9) + 1j / ray.imag) for ray in
 @jit
 def _clear_lidar(state: Vector) -> None:
     hull = load_body(state, HULL)
-    store_point(state, ORIGIN, hull.centre - rotation(hull.angle) * HULL_CENTRE)
+    store_point(state, ORIGIN, hull.centre - product(rotation(hull.angle), HULL_CENTRE))
     for ray in range(len(RAYS)):
         state[LIDAR + ray] = ONE
 
@@ -106,8 +106,8 @@ def _measure_gap(state: Vector, index: int, is_box: bool) -> None:
     else:
         piece = edge_between(near_vertex(state, index), near_vertex(state, index + 1))
     back = rotation(-state[HULL + ANGLE])
-    centre = back * (piece.centre - load_point(state, HULL + X))
-    piece = Rectangle(centre, back * piece.axis, piece.half)
+    centre = product(back, piece.centre - load_point(state, HULL + X))
+    piece = Rectangle(centre, product(back, piece.axis), piece.half)
     up = perpendicular(piece.axis)
     up = -up if dot(up, centre) > ZERO else up
     side = -piece.axis if dot(piece.axis, centre) > ZERO else piece.axis

@@ -90,7 +90,7 @@ from evosearch.dynamics.rigid.contact import (
     locate,
     next_guess,
 )
-from evosearch.dynamics.rigid.plane import dot, length, rotation, scale
+from evosearch.dynamics.rigid.plane import dot, length, product, rotation, scale
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
 from evosearch.jit.lockstep import Episodes, each
@@ -133,7 +133,7 @@ def _choose_axis(state: Vector, leg: int, at: int) -> Number:
     distance = length(way)
     local = scale(way, ONE / distance)
     offset = fma(abs(local.real), owner.half.real, abs(local.imag) * owner.half.imag)
-    normal = local if on_leg_face else piece.axis * local
+    normal = local if on_leg_face else product(piece.axis, local)
     store_face(
         state,
         PROBE,
@@ -156,7 +156,8 @@ def _bracket(state: Vector, leg: int, at: int) -> Number:
     """Take the corner that is deepest at the ROOT so far. Says whether it is too deep."""
     piece, shape = load_piece(state, at), _leg_at(state, leg, state[ROOT])[1]
     normal = load_point(state, PROBE + NORMAL)
-    on_ground = piece.centre + piece.axis * corner_towards(piece, -(shape.axis * normal))
+    corner = corner_towards(piece, -product(shape.axis, normal))
+    on_ground = piece.centre + product(piece.axis, corner)
     corner = on_ground if state[PROBE + ON_LEG_FACE] else corner_towards(shape, -normal)
     store_point(state, PROBE + FIRST + POINT, corner)
     safe, root = state[SAFE], state[ROOT]

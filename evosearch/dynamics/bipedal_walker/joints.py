@@ -36,7 +36,15 @@ from evosearch.dynamics.rigid.body import (
     store_point,
 )
 from evosearch.dynamics.rigid.contact import hinge_response
-from evosearch.dynamics.rigid.plane import Point, along, dot, perpendicular, rotation, scale
+from evosearch.dynamics.rigid.plane import (
+    Point,
+    along,
+    dot,
+    perpendicular,
+    product,
+    rotation,
+    scale,
+)
 from evosearch.dynamics.task import Vector
 
 HIP_LIMITS = np.float32(-0.8), np.float32(1.1)  # rad
@@ -59,7 +67,7 @@ def limits(leg: int) -> tuple[Number, Number]:
 def arms(above: Body, below: Body, leg: int) -> tuple[Point, Point]:
     """From each body's centre to the hinge."""
     turn = rotation(above.angle)
-    arm = scale(perpendicular(turn), -HALF_LENGTH) if is_shin(leg) else turn * HIP
+    arm = scale(perpendicular(turn), -HALF_LENGTH) if is_shin(leg) else product(turn, HIP)
     return arm, scale(perpendicular(rotation(below.angle)), HALF_LENGTH)
 
 

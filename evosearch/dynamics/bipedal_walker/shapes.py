@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from evosearch.dynamics.maths import HALF, ONE, ZERO, Number, clip, fma, jit, least, most
-from evosearch.dynamics.rigid.plane import Point, along, cross, dot, length, perpendicular, scale
+from evosearch.dynamics.rigid.plane import (
+    Point,
+    along,
+    cross,
+    dot,
+    length,
+    perpendicular,
+    product,
+    scale,
+)
 
 FAR = np.float32(1e9)  # m
 
@@ -123,8 +132,8 @@ def _shorter(a: Point, b: Point) -> Point:
 def to_nearest_corner(shape: Rectangle, other: Rectangle) -> Point:
     """The shortest way from the shape to a corner of the other, in the shape's frame."""
     back = shape.axis.conjugate()
-    centre, axis = back * (other.centre - shape.centre), back * other.axis
-    rising, falling = axis * other.half, axis * other.half.conjugate()
+    centre, axis = product(back, other.centre - shape.centre), product(back, other.axis)
+    rising, falling = product(axis, other.half), product(axis, other.half.conjugate())
     return _shorter(
         _shorter(_outside(shape, centre + rising), _outside(shape, centre - rising)),
         _shorter(_outside(shape, centre + falling), _outside(shape, centre - falling)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from evosearch.dynamics.maths import ONE, Number, jit
 from evosearch.dynamics.rigid.body import PIXEL, Body, load_body
-from evosearch.dynamics.rigid.plane import Point, rotation
+from evosearch.dynamics.rigid.plane import Point, product, rotation
 from evosearch.dynamics.task import Vector
 
 WORLD_HALF_WIDTH, WORLD_HALF_HEIGHT = np.float32(300 * PIXEL), np.float32(200 * PIXEL)  # m
@@ -87,4 +87,4 @@ def hull_arm(hull: Body) -> Point:
 @jit
 def leg_arm(body: Body, leg: int) -> Point:
     """From the hinge to the centre of mass."""
-    return rotation(body.angle) * complex(outwards(leg) * LEG_OUT, -LEG_DOWN)
+    return product(rotation(body.angle), complex(outwards(leg) * LEG_OUT, -LEG_DOWN))

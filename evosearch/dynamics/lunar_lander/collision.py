@@ -15,6 +15,7 @@ from evosearch.dynamics.rigid.plane import (
     along,
     dot,
     perpendicular,
+    product,
     rotation,
     scale,
 )
@@ -43,7 +44,7 @@ APART = Contact(False, False, NOTHING, ZERO, NOTHING, ZERO)
 def _edge(segment: Segment, body: Body) -> Edge:
     back, start = rotation(body.angle).conjugate(), segment.start - body.centre
     normal = segment.up if dot(segment.up, start) < ZERO else -segment.up
-    return Edge(back * start, back * (start + segment.span), back * normal)
+    return Edge(product(back, start), product(back, start + segment.span), product(back, normal))
 
 
 @jit
@@ -145,9 +146,9 @@ def touch_segment(segment: Segment, leg: Body) -> Foot:
 
     turn = rotation(leg.angle)
     if on_leg_face:
-        a, b = leg.centre + turn * a, leg.centre + turn * b
+        a, b = leg.centre + product(turn, a), leg.centre + product(turn, b)
     else:
-        normal = turn * normal
+        normal = product(turn, normal)
         offset += dot(normal, leg.centre)
     return (
         Contact(a_touches, on_leg_face, normal, offset, a, a_feature),

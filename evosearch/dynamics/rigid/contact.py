@@ -6,7 +6,7 @@ import numpy as np
 
 from evosearch.dynamics.maths import HALF, ZERO, Number, clip, fma, jit
 from evosearch.dynamics.rigid.body import Body, Response, displace
-from evosearch.dynamics.rigid.plane import Point, cross, dot, rotation, solve_symmetric
+from evosearch.dynamics.rigid.plane import Point, cross, dot, product, rotation, solve_symmetric
 
 TOUCHING = np.float32(0.02)  # m: shapes this close are in contact
 # A leg's face must beat the ground's by this much to give a contact its normal.
@@ -47,9 +47,9 @@ def locate(contact: Contact, leg: Body) -> tuple[Point, Point, Number]:
     """The direction that frees the leg, the point from the leg's centre, and the gap."""
     turn = rotation(leg.angle)
     if contact.on_leg_face:
-        normal, point = -(turn * contact.normal), contact.point - leg.centre
+        normal, point = -product(turn, contact.normal), contact.point - leg.centre
         return normal, point, -dot(normal, point) - contact.offset
-    point = turn * contact.point
+    point = product(turn, contact.point)
     return contact.normal, point, dot(contact.normal, leg.centre + point) - contact.offset
 
 

@@ -16,6 +16,12 @@ def scale(v: Point, factor: Number) -> Point:
 
 
 @jit
+def product(a: Point, b: Point) -> Point:
+    """`a * b`. Numba's own branches to rescue infinities, which keeps it out of SIMD lanes."""
+    return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+@jit
 def along(start: Point, direction: Point, distance: Number) -> Point:
     return complex(
         fma(direction.real, distance, start.real), fma(direction.imag, distance, start.imag)
@@ -45,7 +51,7 @@ def length(v: Point) -> Number:
 
 @jit
 def rotation(angle: Number) -> Point:
-    """Multiply by this to rotate, and by its conjugate to rotate back."""
+    """The `product` with this rotates, and that with its conjugate rotates back."""
     sine, cosine = sincos(angle)
     return complex(cosine, sine)
 

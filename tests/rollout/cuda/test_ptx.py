@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from importlib import metadata
 
 import pytest
 from made_up_tasks import CONTINUOUS, DISCRETE, FREE, MASKED, make_mlp
@@ -27,9 +26,10 @@ def ptx_for(task, hidden=(16,)):
 
 def assemble(ptx, folder):
     """What NVIDIA's assembler says of the code, for an H100."""
-    (ptxas,) = (file for file in metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
+    from cuda.pathfinder import find_nvidia_binary_utility  # macOS has none
+
     (folder / "kernel.ptx").write_text(ptx)
-    command = [ptxas.locate(), "-v", "-arch=sm_90", "kernel.ptx"]
+    command = [find_nvidia_binary_utility("ptxas"), "-v", "-arch=sm_90", "kernel.ptx"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr
@@ -51,7 +51,7 @@ def test_built_in_tasks_compile_in_float32(env_id, tmp_path):
 @on_linux
 def test_the_walker_compiles(tmp_path):
     ptx = ptx_for(builtin_task("BipedalWalker-v3", {}))
-    assert not re.search(r"\.extern|\.approx|\.ftz|div\.full", ptx)
+    assert not re.search(r"\.extern|\.approx|\.ftz|div\.full|copysign\.f64", ptx)
     assert "registers" in assemble(ptx, tmp_path)
 
 
