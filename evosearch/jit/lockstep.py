@@ -43,7 +43,7 @@ class _Set(_Lanes):
 
 
 class _State(_Lanes):
-    """One lane's. Writes take effect only where the word is not zero."""
+    """One lane's. The word is all ones if its writes take effect, and otherwise zero."""
 
 
 @register_model(_Set)
@@ -123,7 +123,7 @@ def _one_by_one(builder: Any, bits: Any, lanes: int, run: Callable[..., Any]) ->
     builder.position_at_end(body)
     lane = builder.cttz(remaining, cgutils.true_bit)
     builder.store(builder.and_(remaining, builder.sub(remaining, _WORD(1))), left)
-    bit = builder.shl(builder.zext(run(lane, _WORD(1)) or cgutils.true_bit, _WORD), lane)
+    bit = builder.shl(builder.zext(run(lane, _WORD(-1)) or cgutils.true_bit, _WORD), lane)
     builder.store(builder.or_(builder.load(passed), bit), passed)
     builder.branch(test)
     builder.position_at_end(done)
@@ -190,9 +190,13 @@ def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @lower_builtin(operator.setitem, _State, types.Integer, types.Any)
 def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Other lanes write back what they had, since what a masked store wrote is slow to read."""
+    """Other lanes write back what they had. They choose it bit by bit, since LLVM turns a `select`
+    into a masked store, which is slow to read back, and on AMD's AVX2 processors slow to do."""
     cell = _cell(context, builder, signature, values)
     value = context.cast(builder, values[2], signature.args[2], signature.args[0].dtype)
-    is_member = builder.icmp_unsigned("!=", _unpack(builder, values[0])[1], _WORD(0))
-    builder.store(builder.select(is_member, value, builder.load(cell)), cell)
+    bits, mask = ir.IntType(signature.args[0].dtype.bitwidth), _unpack(builder, values[0])[1]
+    new, old = (builder.bitcast(number, bits) for number in (value, builder.load(cell)))
+    mask = builder.sext(mask, bits)
+    chosen = builder.or_(builder.and_(new, mask), builder.and_(old, builder.not_(mask)))
+    builder.store(builder.bitcast(chosen, value.type), cell)
     return context.get_dummy_value()

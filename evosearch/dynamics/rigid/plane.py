@@ -3,6 +3,7 @@
 import numpy as np
 
 from evosearch.dynamics.maths import ONE, Number, fma, jit, sincos
+from evosearch.jit.functions import jit_with
 from evosearch.jit.simd import square_root
 
 Point = Number
@@ -15,7 +16,7 @@ def scale(v: Point, factor: Number) -> Point:
     return complex(v.real * factor, v.imag * factor)
 
 
-@jit
+@jit_with(forceinline=False)  # LLVM inlines it later, when it can no longer undo an `fma` nearby.
 def product(a: Point, b: Point) -> Point:
     """`a * b`. Numba's own branches to rescue infinities, which keeps it out of SIMD lanes."""
     return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
