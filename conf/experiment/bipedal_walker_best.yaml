@@ -6,7 +6,7 @@ defaults:
   - override /env: bipedal_walker
 
 budget:
-  steps: 300_000_000
+  steps: 200_000_000
 policy:
   hidden: [32]
 train:
