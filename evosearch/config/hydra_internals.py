@@ -5,10 +5,11 @@ may be using, and give no way to drop a file that was already chosen.
 """
 
 import io
+import pickle
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import yaml
 from hydra import version
@@ -16,6 +17,9 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.core_plugins.importlib_resources_config_source import (
+    ImportlibResourcesConfigSource,
+)
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
@@ -121,10 +125,22 @@ class _UsersFolder(FileConfigSource):
         return ConfigResult(self.provider, self.full_path(), config, header)
 
 
+class _Package(ImportlibResourcesConfigSource):
+    """Its files are parsed once. Merging alters a config, and unpickling is the quickest copy."""
+
+    _parsed: ClassVar[dict[tuple[str, str, str], bytes]] = {}
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        if (key := (self.provider, self.path, config_path)) not in self._parsed:
+            self._parsed[key] = pickle.dumps(super().load_config(config_path))
+        return cast(ConfigResult, pickle.loads(self._parsed[key]))
+
+
 class _Repository(ConfigRepository):
     def initialize_sources(self, config_search_path: ConfigSearchPath) -> None:
         super().initialize_sources(config_search_path)
+        ours = {"file": _UsersFolder, "pkg": _Package}
         self.sources = [
-            _UsersFolder(source.provider, source.path) if source.scheme() == "file" else source
+            ours.get(source.scheme(), type(source))(source.provider, source.full_path())
             for source in self.sources
         ]

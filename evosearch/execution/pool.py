@@ -11,7 +11,7 @@ from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
 
 import cloudpickle
-from loky.backend import get_context
+from loky.backend.context import LokyContext
 from loky.backend.utils import kill_process_tree
 
 from evosearch.core.processes import ONE_THREAD
@@ -27,8 +27,9 @@ _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 
 class _Worker[Key]:
     def __init__(self) -> None:
-        # Unlike multiprocessing's, loky's processes do not run the user's script again.
-        context = get_context("loky")
+        # Unlike multiprocessing's, loky's processes do not run the user's script again. By the
+        # name "loky" we would get joblib's copy, which each worker would then have to import.
+        context = LokyContext()
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, os.getpid()), env=ONE_THREAD)
         self.process.start()

@@ -46,8 +46,13 @@ def fingerprint(*values: Any) -> str:
     return Frozen((compiler, internals.host_cpu(), values)).digest[:24]
 
 
-def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
-    """Compile a plain function for these types, or load it. It runs without the GIL."""
+def compile_cached(
+    function: Any, *argument_types: Any, is_bare: bool = False
+) -> Callable[..., Any]:
+    """Compile a plain function for these types, or load it. It runs without the GIL.
+
+    One that `is_bare` calls no user's code, and so loads without the rest of Numba.
+    """
     digest = fingerprint(function, str(argument_types))
     if digest in _loaded:
         return _loaded[digest]
@@ -60,7 +65,8 @@ def compile_cached(function: Any, *argument_types: Any) -> Callable[..., Any]:
         kernel.compile(argument_types)
         return internals.machine_code(kernel)
 
-    internals.start_numba()  # It takes half a second, which workers should not queue for.
+    if not is_bare:
+        internals.start_numba()  # It takes half a second, which workers should not queue for.
     code = kept(digest, compile_now)
     if not kernel.signatures:
         internals.load_machine_code(kernel, code)

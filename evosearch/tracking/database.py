@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
@@ -14,6 +15,7 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from evosearch.core.cache import kept
 from evosearch.core.secrets import redact
 from evosearch.errors import UserError
 from evosearch.tracking import internals
@@ -21,6 +23,8 @@ from evosearch.tracking.errors import DAMAGED, StoreError, disk_errors
 from evosearch.tracking.records import StoredRun
 
 log = logging.getLogger(__name__)
+
+_NOWHERE = "unplaced://mlruns"
 
 
 def _connect(path: Path, mode: str = "rw") -> closing[sqlite3.Connection]:
@@ -107,6 +111,10 @@ class Database:
                 if revision is not None:
                     _copy(backup, draft.path)
                     upgrade([draft.uri], standalone_mode=False)
+            if revision is None:
+                draft.path.write_bytes(_empty_database())
+                with draft._open() as connection:
+                    internals.replace_prefix(connection, _NOWHERE, self.files.as_uri())
             internals.open_and_close(draft.uri, self.files.as_uri())
             _copy(draft.path, self.path)
         if any(self.files.glob("[0-9]*/meta.yaml")):
@@ -169,6 +177,18 @@ class Database:
             return []
         with self._open() as connection:
             return internals.read_runs(connection, tags, params, prefix, deleted)
+
+
+def _empty_database() -> bytes:
+    """Kept, since MLflow takes seconds to make one by running all its migrations."""
+
+    def make() -> bytes:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            empty = Database(Path(scratch, "mlflow.db"))
+            internals.open_and_close(empty.uri, _NOWHERE)
+            return empty.path.read_bytes()
+
+    return kept(f"store-{metadata.version('mlflow')}-{sqlite3.sqlite_version}", make)
 
 
 def database_at(uri: str, folder: Path) -> Database | None:

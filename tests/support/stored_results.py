@@ -1,10 +1,7 @@
 """Results made without training, for tests of what stores and shows them."""
 
 import dataclasses
-import shutil
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -53,15 +50,6 @@ def log_run(store, result, role="run", name="a run", state="complete", **links):
     return run_id
 
 
-@cache
-def _template():
-    folder = tempfile.TemporaryDirectory()
-    Store(Path(folder.name))
-    return folder
-
-
 def empty_store(folder):
-    """Copies a database, since MLflow takes seconds to make one."""
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(Path(_template().name, "mlflow.db"), folder)
     return Store(folder)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 import pytest
+from mlflow import MlflowClient
 from stored_results import cartpole_settings, empty_store, log_run, make_result
 
 from evosearch.errors import UserError
@@ -286,3 +287,12 @@ def test_mlflow_is_silent_in_our_calls_but_not_in_the_hosts_threads(monkeypatch)
         host.submit(logger.error, "theirs")
     logger.error("later")
     assert [record.msg for record in seen.buffer] == ["theirs", "later"]
+
+
+def test_a_new_store_is_a_copy_of_an_empty_one_that_points_at_its_own_folder(tmp_path):
+    for name in "first", "second":
+        (tmp_path / name).mkdir()
+        Store(tmp_path / name)
+        client = MlflowClient(f"sqlite:///{tmp_path / name / 'mlflow.db'}")
+        (default,) = client.search_experiments()
+        assert default.artifact_location == (tmp_path / name / "mlruns" / "0").as_uri()

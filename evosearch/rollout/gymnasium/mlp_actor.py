@@ -83,7 +83,9 @@ def _kernel() -> Any:
 
     integers, matrix = types.int64[::1], types.float32[:, ::1]
     constants = read_only(types.float32, 2), integers, types.boolean, matrix, matrix
-    return compile_cached(infer, *constants, types.float32[::1], integers, matrix, matrix)
+    return compile_cached(
+        infer, *constants, types.float32[::1], integers, matrix, matrix, is_bare=True
+    )
 
 
 def _legal_chooser(space: Any, most_rows: int) -> Callable[[Floats, Mask], Any]:
@@ -117,4 +119,4 @@ def _choosing_kernel() -> Any:
         return True
 
     matrices = (kind[:, ::1] for kind in (types.float32, types.boolean, types.int64))
-    return compile_cached(choose_legally, *matrices, types.int64[::1])
+    return compile_cached(choose_legally, *matrices, types.int64[::1], is_bare=True)
