@@ -12,7 +12,6 @@ from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 import pytest
-from mlflow import MlflowClient
 from stored_results import cartpole_settings, empty_store, log_run, make_result
 
 from evosearch.errors import UserError
@@ -124,7 +123,7 @@ def test_odd_keys_long_values_and_quotes_survive(store):
     assert len([key for key in record.params if key.startswith("env.kwargs")]) == len(kwargs)
     assert record.params["env.kwargs.long"].endswith("xend")
     assert artifacts.read_settings(record.folder()).env.kwargs == kwargs
-    assert {path.name for path in store.files.iterdir()} <= {"runs", "pending"}
+    assert {path.name for path in store.files.iterdir()} <= {"runs", "pending", "database.lock"}
     with pytest.raises(UserError, match="not a run id"):
         store.finish("../../x", "failed")
 
@@ -293,6 +292,6 @@ def test_a_new_store_is_a_copy_of_an_empty_one_that_points_at_its_own_folder(tmp
     for name in "first", "second":
         (tmp_path / name).mkdir()
         Store(tmp_path / name)
-        client = MlflowClient(f"sqlite:///{tmp_path / name / 'mlflow.db'}")
-        (default,) = client.search_experiments()
-        assert default.artifact_location == (tmp_path / name / "mlruns" / "0").as_uri()
+        with closing(sqlite3.connect(tmp_path / name / "mlflow.db")) as database:
+            locations = database.execute("SELECT artifact_location FROM experiments").fetchall()
+        assert locations == [((tmp_path / name / "mlruns" / "0").as_uri(),)]
