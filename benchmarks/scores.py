@@ -12,6 +12,7 @@ from evosearch.training import experiment
 
 SEED = 20_270_106  # It chose nothing. Retuning after these scores were seen takes a new one.
 LAKE_SEED = 20_270_107
+WALKER_SEED, HARDCORE_SEED = 20_270_115, 20_270_112
 
 # config: (training seeds, test episodes for each)
 PRESETS = {
@@ -23,7 +24,8 @@ PRESETS = {
     "env=lunar_lander": (10, 200),
     "env=lunar_lander_continuous": (5, 200),
 }
-WALKER = {"env=bipedal_walker": (5, 100), "experiment=bipedal_walker_best": (3, 100)}
+WALKER = {"env=bipedal_walker": (5, 100)}
+BEST_WALKER = {"experiment=bipedal_walker_best": (3, 100)}
 HARDCORE = {"experiment=bipedal_walker_hardcore_best": (1, 300)}
 SWIMMER = {"env=swimmer": (3, 34)}
 MUJOCO = dict.fromkeys(("experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34))
@@ -49,9 +51,9 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def configs(table):
+def configs(table, seed=SEED):
     for config, (seeds, episodes) in table.items():
-        result = train(seeds, episodes, config)
+        result = train(seeds, episodes, config, seed=seed)
         row(
             f"`{config}`",
             *(f"{result.test_return:.1f}", f"{min(result.test_returns):.1f}"),
@@ -92,8 +94,8 @@ TABLES = {
     "budgets": budgets,
     "many": many_seeds,
     "flat": flat,
-    "walker": lambda: configs(WALKER),
-    "hardcore": lambda: configs(HARDCORE),
+    "walker": lambda: (configs(WALKER), configs(BEST_WALKER, WALKER_SEED)),
+    "hardcore": lambda: configs(HARDCORE, HARDCORE_SEED),
     "swimmer": lambda: configs(SWIMMER),
     "mujoco": lambda: configs(MUJOCO),
 }

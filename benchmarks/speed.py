@@ -138,7 +138,7 @@ def comparisons():
     rows = {"envpool-lunar_lander": ("envpool", "200x CPU", partial(in_envpool, LANDER_ID, LANDER))}
     for name, env in WALKERS.items():
         for hidden, target in ("16", "50x CPU"), ("40,40", "35x CPU"):
-            overrides = f"env={name}", f"policy.hidden=[{hidden}]", "budget.steps=20000000"
+            overrides = f"env={name}", f"policy.hidden=[{hidden}]", "budget.steps=10000000"
             measure = partial(in_envpool, env, *overrides)
             rows[f"envpool-{name}-{hidden.replace(',', 'x')}"] = "envpool", target, measure
     for name in CLASSIC:
