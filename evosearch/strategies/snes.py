@@ -18,4 +18,5 @@ class SNES(MirroredRefiner):
         size = self.centre.size
         sigma_rate = (3 + math.log(size)) / (5 * math.sqrt(size))
         self.move(self.sigma * self.slope(utilities), self.settings.learning_rate)
-        self.sigma *= np.exp(sigma_rate / 2 * self.spread_slope(utilities), dtype=np.float32)
+        growth = np.exp(sigma_rate / 2 * self.spread_slope(utilities))
+        self.sigma = np.asarray(self.sigma * growth, np.float32)
