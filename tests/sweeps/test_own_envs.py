@@ -1,5 +1,6 @@
 """A search belongs to the env that it began with, and takes envs of unusual kinds."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -81,5 +82,11 @@ def test_an_env_with_a_process_of_its_own_is_searched_and_closed(search, tmp_pat
     kwargs = {"env.kwargs.folder": str(folder)}
     assert search("env.factory=unusual_envs:Parent", "search.trials=2", **kwargs).selections
     left = set(psutil.Process().children(recursive=True)) - before
-    assert [child for child in left if "resource_tracker" not in str(child.cmdline())] == []
+    # Python keeps these two helpers until it exits. The server's own children have its command too.
+    helpers = {
+        child
+        for child in psutil.Process().children()
+        if re.search("resource_tracker|forkserver", str(child.cmdline()))
+    }
+    assert left <= helpers
     assert {file.suffix for file in folder.iterdir()} == {".closed"}
