@@ -8,7 +8,7 @@ from noisy_functions import SPACE, START, gaussian, one_in_five_stuck, search
 from evosearch.tuning.effects import effects
 from evosearch.tuning.space import read_space
 
-DRAWS = int(os.environ.get("EVOSEARCH_TEST_DRAWS", 10))
+DRAWS = int(os.environ.get("EVOSEARCH_TEST_DRAWS", 20))
 
 
 def truth(params):
