@@ -29,10 +29,10 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         start, advance = self._lanes.start, self._lanes.advance
 
         def reset_or_step(scratch: Vector, clock: Integers, seed: int) -> None:
-            if seed == _NO_RESET:
-                advance(scratch, clock, False)
-            else:
+            if seed != _NO_RESET:
                 start(scratch, clock, 0, seed)
+            if seed == _NO_RESET or clock[STEPS, 0] < 0:
+                advance(scratch, clock, False)
 
         self._kernel = self._lanes.compile(reset_or_step, types.int64)
         self._scratch, self._clock = self._lanes.new_arrays()

@@ -20,7 +20,7 @@ from evosearch.errors import UserError
 from evosearch.jit.cache import compile_cached, fingerprint
 from evosearch.jit.functions import Jitted, jit, jit_with, unchecked
 from evosearch.jit.lockstep import episodes_of
-from evosearch.jit.simd import LANES, each_lane, lane_array
+from evosearch.jit.simd import LANES, each_lane, kept_if, lane_array
 from evosearch.jit.vectors import FAULT, SPILL, VectorType, view_of
 
 # Rows of the scratch array, before the task's vectors.
@@ -46,7 +46,8 @@ class Lanes:
     """For kernels: `start(scratch, clock, lane, seed)` and `advance(scratch, clock, all_live)`.
 
     The caller fills the action's rows before `advance`, and reads the observation's and the
-    mask's after either.
+    mask's after either. If `start` leaves STEPS at -1, the reset ends with the next `advance`,
+    which the other lanes share. Until then the observation is zero, and so is that step's reward.
     A GPU thread has `one_lane`: its arrays have a single column.
     """
 
@@ -130,6 +131,7 @@ class Lanes:
         step_row, step_count = rows["step's draws"].start, task.step_draws
         together, in_lockstep = _jitted(task.advance or _nothing), task.advance is not None
         episodes = episodes_of(self._vectors["state"])
+        acting = rows["action"].start, rows["action"].stop
         count, across = self._count, each_lane if self._count == LANES else _only_lane
         is_masked, masked = task.mask is not None, (rows["mask"].start, rows["mask"].stop)
         if not isinstance(task.observation_space, Box):
@@ -143,16 +145,15 @@ class Lanes:
 
         @_pasted
         def start(scratch: Vector, clock: Integers, lane: int, seed: int) -> None:
-            clock[KEY, lane], clock[STEPS, lane] = episode_key(seed), 0
+            clock[KEY, lane], clock[STEPS, lane] = episode_key(seed), -1 if in_lockstep else 0
             scratch[LIVE, lane] = 1
             for row in range(cleared[0], cleared[1]):  # Nothing may leak in from the last episode.
                 scratch[row, lane] = 0
             for slot in range(reset_count):
                 scratch[reset_row + slot, lane] = draw(clock[KEY, lane], 0, slot)
             reset(state(scratch, lane), reset_draws(scratch, lane), parameters(scratch, lane))
-            if in_lockstep:
-                together(episodes(scratch, 1 << lane))
-            observe(state(scratch, lane), observation(scratch, lane))
+            if not in_lockstep:
+                observe(state(scratch, lane), observation(scratch, lane))
             if is_masked:
                 mask_lane(lane, scratch)
 
@@ -178,25 +179,43 @@ class Lanes:
             if scratch[LIVE, lane]:
                 scratch[IRREGULAR, lane] = prepare(*inputs(scratch, lane))
 
+        @unchecked
+        def begin_step(lane: int, scratch: Vector, clock: Integers) -> None:
+            for row in range(acting[0], acting[1]):
+                scratch[row, lane] = kept_if(clock[STEPS, lane] > 0, scratch[row, lane])
+            prepare(*inputs(scratch, lane))
+
         @_pasted
-        def advance(scratch: Vector, clock: Integers, all_live: bool) -> None:
-            across(_tick, clock)
-            for slot in range(step_count):
-                across(_draw_lane, scratch, clock, step_row + slot, slot)
+        def move_together(scratch: Vector, clock: Integers, all_live: bool) -> None:
+            across(begin_step, scratch, clock)
+            live = 0
+            for lane in range(count):
+                live |= (scratch[LIVE, lane] != 0) << lane
+            together(episodes(scratch, live))
+            across(step_lane, scratch, np.True_)
+            across(_end_step, scratch, clock)
+
+        @_pasted
+        def move_apart(scratch: Vector, clock: Integers, all_live: bool) -> None:
             if is_split:
                 across(prepare_lane, scratch)
-                irregular = 0
                 for lane in range(count):
                     if scratch[LIVE, lane] and scratch[IRREGULAR, lane]:
                         resolve(state(scratch, lane), parameters(scratch, lane))
-                        irregular |= 1 << lane
-                if in_lockstep:
-                    together(episodes(scratch, irregular))
             # Two copies of the loop, since what a masked store wrote is slow to read back.
             if all_live:
                 across(step_lane, scratch, np.True_)
             else:
                 across(step_lane, scratch, np.False_)
+
+        move = move_together if in_lockstep else move_apart
+
+        @_pasted
+        def advance(scratch: Vector, clock: Integers, all_live: bool) -> None:
+            across(_tick, clock)
+            for slot in range(step_count):
+                across(_draw_lane, scratch, clock, step_row + slot, slot)
+            move(scratch, clock, all_live)
 
         return start, advance
 
@@ -234,3 +253,10 @@ def _tick(lane: int, clock: Integers) -> None:
 @unchecked
 def _draw_lane(lane: int, scratch: Vector, clock: Integers, row: int, slot: int) -> None:
     scratch[row, lane] = draw(clock[KEY, lane], clock[STEPS, lane], slot)
+
+
+@unchecked
+def _end_step(lane: int, scratch: Vector, clock: Integers) -> None:
+    """The step that ends a reset earns nothing, and cannot end the episode."""
+    scratch[REWARD, lane] = kept_if(clock[STEPS, lane] > 0, scratch[REWARD, lane])
+    scratch[TERMINATED, lane] = kept_if(clock[STEPS, lane] > 0, scratch[TERMINATED, lane])

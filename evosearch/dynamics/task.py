@@ -45,13 +45,16 @@ class Task:
 
     # A task whose step is only sometimes irregular keeps the rest of it in SIMD lanes by
     # splitting it in three: `prepare`, then `resolve` where that returned True, then `step`.
-    prepare: Callable[[Vector, Vector, Vector, Vector], bool] | None = None
+    prepare: Callable[[Vector, Vector, Vector, Vector], bool | None] | None = None
     """(state, action, draws, parameters) -> whether this episode needs `resolve`"""
     resolve: Callable[[Vector, Vector], None] | None = None
     """(state, parameters), run one episode at a time"""
     advance: Callable[[Any], None] | None = None
-    """(episodes), in place of `resolve` and for all of them at once: see `jit/lockstep.py`.
-    It also runs after `reset`, since a Box2D env's reset ends with a step."""
+    """(episodes), in place of `resolve` and for all episodes at once: see `jit/lockstep.py`.
+
+    A reset then ends with a step on an action of zeros, as a Box2D env's does. `prepare` returns
+    nothing, and it, `step` and `observe` must bear the meaningless states of idle lanes.
+    """
 
     mask: Callable[[Vector, Vector, Vector], None] | None = None
     """(state, legal, parameters). `legal` holds a 1 for each choice, and it clears illegal ones."""

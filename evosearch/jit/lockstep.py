@@ -78,7 +78,7 @@ def episodes_of(state: VectorType) -> Callable[..., Any]:
     return select
 
 
-def _visitor(is_vectorised: bool) -> Callable[..., Any]:
+def _visitor(*, is_vectorised: bool, is_masked: bool = True) -> Callable[..., Any]:
     def visit(typing: Any, episodes: Any, body: Any, *arguments: Any) -> Any:
         call = body.get_call_type(typing, (_State(episodes.dtype, episodes.lanes), *arguments), {})
 
@@ -87,7 +87,8 @@ def _visitor(is_vectorised: bool) -> Callable[..., Any]:
             unpacked = cgutils.unpack_tuple(builder, values[2])
 
             def run(lane: Any, is_member: Any) -> Any:
-                state = _pack(builder, builder.gep(address, [lane], inbounds=True), is_member)
+                first_row = builder.gep(address, [lane], inbounds=True)
+                state = _pack(builder, first_row, is_member if is_masked else _WORD(-1))
                 result = context.get_function(body, call)(builder, (state, *unpacked))
                 return result if call.return_type == types.boolean else None
 
@@ -100,17 +101,25 @@ def _visitor(is_vectorised: bool) -> Callable[..., Any]:
 
 
 def _together(builder: Any, bits: Any, lanes: int, run: Callable[..., Any]) -> Any:
-    """Every lane runs, and the others' writes are dropped. The flags end up in mask registers."""
+    """Every lane runs, and the others' writes are dropped."""
     words, narrow = ir.VectorType(_WORD, lanes), ir.IntType(lanes)
     flags = cgutils.alloca_once(builder, words)
     members = builder.bitcast(builder.trunc(bits, narrow), ir.VectorType(ir.IntType(1), lanes))
-    builder.store(builder.sext(members, words), flags)
+    builder.store(_opaque(builder, builder.sext(members, words)), flags)
     with simd_loop(builder) as lane:
         flag = builder.gep(builder.bitcast(flags, _WORD.as_pointer()), [lane], inbounds=True)
         if (result := run(lane, builder.load(flag))) is not None:
             builder.store(builder.sext(result, _WORD), flag)
-    passed = builder.icmp_unsigned("!=", builder.load(flags), words(None))
+    passed = builder.icmp_signed("<", builder.load(flags), words(None))
     return builder.and_(bits, builder.zext(builder.bitcast(passed, narrow), _WORD))
+
+
+def _opaque(builder: Any, words: Any) -> Any:
+    """The same vector. If LLVM saw that it came from bits, it would rebuild it a lane at a time."""
+    floats = ir.VectorType(ir.FloatType(), words.type.count)
+    name = f"llvm.arithmetic.fence.v{floats.count}f32"
+    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(floats, [floats]), name)
+    return builder.bitcast(builder.call(fence, [builder.bitcast(words, floats)]), words.type)
 
 
 def _one_by_one(builder: Any, bits: Any, lanes: int, run: Callable[..., Any]) -> Any:
@@ -135,6 +144,9 @@ each = _visitor(is_vectorised=True)
 
 Returns the episodes for which `body` did not return False. It must have no loop of varying length.
 """
+every = _visitor(is_vectorised=True, is_masked=False)
+"""Like `each`, for a set of all the episodes under way. It saves a third of the instructions, by
+letting the idle lanes write as well."""
 in_turn = _visitor(is_vectorised=False)
 """Like `each`, one episode at a time, for a body with loops or indices of its own."""
 

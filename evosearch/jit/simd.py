@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
-LANES = 16
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+"""One register of float32. A second costs as much again, and has more lanes that stand idle."""
 _CACHE_LINE = 64  # bytes
 
 
@@ -88,6 +89,18 @@ def square_root(typing: Any, x: Any) -> Any:
         return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [values[0].type]), values)
 
     return x(x), write
+
+
+@instruction
+def kept_if(typing: Any, condition: Any, x: Any) -> Any:
+    """`x if condition else 0`, in a form that LLVM does not turn into a masked store."""
+
+    def write(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = ir.IntType(x.bitwidth)
+        kept = builder.and_(builder.bitcast(values[1], bits), builder.sext(values[0], bits))
+        return builder.bitcast(kept, values[1].type)
+
+    return x(types.boolean, x), write
 
 
 # A row of float32 held in registers, for sums over a loop that runs across the lanes' own.

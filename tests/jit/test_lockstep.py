@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evosearch.dynamics.maths import ONE, jit
 from evosearch.jit.functions import njit
-from evosearch.jit.lockstep import each, episodes_of, in_turn
+from evosearch.jit.lockstep import each, episodes_of, every, in_turn
 from evosearch.jit.simd import LANES
 from evosearch.jit.vectors import VectorType
 
@@ -60,3 +60,17 @@ def test_each_lane_loops_as_if_alone_and_the_others_are_untouched(count_steps, s
             expected[1:, lane] = x, expected[2, lane] + 1, 7 * (starts[lane] in (2, 4, 6, 8))
     run(scratch, bits)
     np.testing.assert_array_equal(scratch, expected)
+
+
+def test_every_writes_in_all_lanes_and_answers_only_for_its_own():
+    episodes = episodes_of(VectorType("state", numba.float32, range(3), LANES, 1, True))
+
+    @njit
+    def run(scratch, bits):
+        each(every(episodes(scratch, bits), collatz), mark, 7)
+
+    scratch = np.zeros((3, LANES), np.float32)
+    scratch[0] = [2, 6] * (LANES // 2)
+    run(scratch, 0b0011)
+    np.testing.assert_array_equal(scratch[0], [1, 3] * (LANES // 2))
+    assert np.flatnonzero(scratch[2]).tolist() == [1]

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from evosearch.dynamics.env import TaskEnv
-from evosearch.dynamics.lanes import REWARD, TERMINATED, Lanes
+from evosearch.dynamics.lanes import REWARD, STEPS, TERMINATED, Lanes
 from evosearch.rollout.cpu.driver import CpuDriver
 from evosearch.rollout.cuda.device import find_device
 from evosearch.rollout.cuda.driver import CudaDriver
@@ -105,7 +105,8 @@ class DeviceEnv:
         self._call = _in_one_thread(reset_or_step)
 
     def reset(self, *, seed):
-        return self._run(seed), {}
+        observation = self._run(seed)
+        return self._run(-1) if self._clock[STEPS] < 0 else observation, {}
 
     def step(self, action):
         self._scratch[self._rows["action"]] = action

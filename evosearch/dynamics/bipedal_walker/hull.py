@@ -27,7 +27,7 @@ from evosearch.dynamics.rigid.body import ANGLE, PIXEL, X, Y, load_body, load_po
 from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING
 from evosearch.dynamics.rigid.plane import Point, cross, dot, perpendicular, product, rotation
 from evosearch.dynamics.task import Vector
-from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.lockstep import Episodes, each, every
 
 RANGE = 160 * PIXEL  # m
 RAYS = tuple((-1j * RANGE * np.exp(0.15j * np.arange(10))).astype(np.complex64))
@@ -73,9 +73,9 @@ def _scan_box(state: Vector, box: int) -> None:
 
 @jit
 def scan(episodes: Episodes) -> None:
-    each(episodes, _clear_lidar)
+    every(episodes, _clear_lidar)
     for ahead in range(-1, AHEAD):
-        each(episodes, _scan_edge, ahead)
+        every(episodes, _scan_edge, ahead)
     for box in range(most_of(episodes, NEAR_BOX_COUNT)):
         each(each(episodes, exceeds, NEAR_BOX_COUNT, box), _scan_box, box)
 
@@ -122,7 +122,7 @@ def _measure_gap(state: Vector, index: int, is_box: bool) -> None:
 
 @jit
 def notice_crashes(episodes: Episodes) -> None:
-    low = each(episodes, _is_low)
+    low = every(episodes, _is_low)
     if low:
         for ahead in range(-HULL_REACH, HULL_REACH + 1):
             each(low, _measure_gap, ahead, np.False_)

@@ -105,7 +105,7 @@ def _potential(state: Vector) -> Number:
 
 
 @jit
-def prepare(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
+def prepare(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> None:
     state[POTENTIAL], effort = _potential(state), ZERO
     for joint in range(len(LEGS)):
         leg, command = THIGH_1 + joint * LEG_SIZE, action[joint]
@@ -113,7 +113,6 @@ def prepare(state: Vector, action: Vector, draws: Vector, parameters: Vector) ->
         state[leg + MAX_MOTOR_IMPULSE] = TIME_STEP * (TORQUE * abs(command))
         effort += abs(command)
     state[EFFORT] = effort
-    return True
 
 
 @jit

@@ -32,7 +32,7 @@ from evosearch.dynamics.maths import jit
 from evosearch.dynamics.rigid.body import TIME_STEP, VELOCITY
 from evosearch.dynamics.task import Vector
 from evosearch.jit.functions import jit_with
-from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.lockstep import Episodes, every
 
 FALL = np.float32(-10) * TIME_STEP  # m/s gained in a step
 
@@ -46,40 +46,40 @@ def _fall(state: Vector, body: int) -> None:
 def _solve_velocities(episodes: Episodes) -> None:
     for leg in JOINTS:
         prepare_leg(episodes, leg, np.True_)
-        each(episodes, prepare_joint, leg)
+        every(episodes, prepare_joint, leg)
     # Box2D's order is the second knee and hip, the first hip and knee, and then the contacts.
     # Here the first leg runs a turn behind, which gives the same result with no wait between them.
     for turn in range(MAX_ITERATIONS + 1):
         first, second = turn > 0, turn < MAX_ITERATIONS
         if second:
-            each(episodes, relax_joint, SHIN_2)
+            every(episodes, relax_joint, SHIN_2)
         if first:
-            each(episodes, relax_joint, SHIN_1)
+            every(episodes, relax_joint, SHIN_1)
             relax_leg(episodes, THIGH_1)
         if second:
-            each(episodes, relax_joint, THIGH_2)
+            every(episodes, relax_joint, THIGH_2)
             relax_leg(episodes, SHIN_2)
-            each(episodes, relax_joint, THIGH_1)
+            every(episodes, relax_joint, THIGH_1)
         if first:
             relax_leg(episodes, SHIN_1)
         if second:
             relax_leg(episodes, THIGH_2)
     for leg in LEGS:
         for slot in range(MAX_MANIFOLDS):
-            each(episodes, remember, leg, slot)
+            every(episodes, remember, leg, slot)
 
 
 @jit_with(forceinline=False)
 def advance(episodes: Episodes) -> None:
-    each(episodes, _fall, HULL)
+    every(episodes, _fall, HULL)
     for leg in LEGS:
-        each(episodes, _fall, leg)
-        each(episodes, begin_sweep, leg)
+        every(episodes, _fall, leg)
+        every(episodes, begin_sweep, leg)
         find_contacts(episodes, leg, np.False_)
     _solve_velocities(episodes)
-    each(episodes, set_to, SECONDS_LEFT, TIME_STEP)
+    every(episodes, set_to, SECONDS_LEFT, TIME_STEP)
     for body in BODIES:
-        each(episodes, move, body)
+        every(episodes, move, body)
     correct_positions(episodes)
     move_window(episodes)
     for leg in LEGS:

@@ -21,7 +21,7 @@ from evosearch.dynamics.maths import ONE, TWO, ZERO, Number, jit, sincos, tanh, 
 from evosearch.dynamics.rigid.body import ANGLE, PIXEL, SPIN, TIME_STEP, VELOCITY
 from evosearch.dynamics.rigid.plane import Point, cross, scale
 from evosearch.dynamics.task import Vector
-from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.lockstep import Episodes, each, every
 
 # An engine's impulse is its power times the offset of its nozzle, which scatters at random.
 MAIN_POWER, SIDE_POWER = np.float32(13), np.float32(0.6)  # N s/m
@@ -91,6 +91,6 @@ def _fall(state: Vector) -> Number:
 
 @jit
 def apply_weather(episodes: Episodes) -> None:
-    windy = each(episodes, _fall)
+    windy = every(episodes, _fall)
     if windy:
         each(windy, _blow)

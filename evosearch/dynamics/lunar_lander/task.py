@@ -80,18 +80,16 @@ def observe(state: Vector, observation: Vector) -> None:
 
 
 @jit
-def prepare_discrete(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
+def prepare_discrete(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> None:
     side = np.float32(action[0] == FIRE_RIGHT) - np.float32(action[0] == FIRE_LEFT)
     fire_engines(state, np.float32(action[0] == FIRE_MAIN), side, draws)
-    return True
 
 
 @jit
-def prepare_continuous(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> bool:
+def prepare_continuous(state: Vector, action: Vector, draws: Vector, parameters: Vector) -> None:
     # Neither engine runs below half throttle.
     main = HALF * (action[0] + ONE) if action[0] > ZERO else ZERO
     fire_engines(state, main, action[1] if abs(action[1]) > HALF else ZERO, draws)
-    return True
 
 
 @jit
@@ -148,7 +146,6 @@ def _finish_reset(state: Vector) -> None:
         jolt = scale(body.velocity - complex(ZERO, state[FALL]), LEG_MASS)
         state[leg + MOTOR] = outwards(leg) * cross(leg_arm(body, leg), jolt)
         state[leg + STOP] = ZERO
-    _score(state)
     state[IS_NEW] = ZERO
 
 

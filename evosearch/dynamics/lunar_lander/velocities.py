@@ -65,7 +65,7 @@ from evosearch.dynamics.maths import ONE, ZERO, Number, clip, jit, most
 from evosearch.dynamics.rigid.body import load_body, store_body
 from evosearch.dynamics.rigid.plane import NOTHING, Point, dot, perpendicular
 from evosearch.dynamics.task import Vector
-from evosearch.jit.lockstep import Episodes, each
+from evosearch.jit.lockstep import Episodes, each, every
 from evosearch.jit.records import load, store
 
 ITERATIONS = np.float32(180)  # Box2D's, which the passes here share out
@@ -248,9 +248,9 @@ def _conclude(state: Vector) -> Number:
 @jit
 def solve_velocities(episodes: Episodes) -> None:
     """Guess which legs press on a stop, and solve the rest."""
-    each(episodes, _weigh)
+    every(episodes, _weigh)
     for leg in LEGS:
-        each(episodes, _recall, leg)
+        every(episodes, _recall, leg)
     for _ in range(MAX_GUESSES):
         each(episodes, _start)
         for leg in LEGS:

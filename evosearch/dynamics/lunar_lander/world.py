@@ -36,7 +36,7 @@ from evosearch.dynamics.rigid.body import TIME_STEP, Body, coast, load_body, sto
 from evosearch.dynamics.rigid.contact import IMPACT_GAP, TOUCHING
 from evosearch.dynamics.rigid.plane import dot
 from evosearch.dynamics.task import Vector
-from evosearch.jit.lockstep import Episodes, each, in_turn
+from evosearch.jit.lockstep import Episodes, each, every, in_turn
 from evosearch.jit.records import load, store
 
 STILL_SPEED = np.float32(0.01)  # m/s
@@ -114,14 +114,14 @@ def _notice_crash(state: Vector) -> None:
 def take_step(episodes: Episodes) -> None:
     apply_weather(episodes)
     for leg in LEGS:
-        near = each(episodes, _survey, leg)
+        near = every(episodes, _survey, leg)
         while near:
             near = each(near, _touch, leg)
-        each(episodes, _report, leg)
+        every(episodes, _report, leg)
     solve_velocities(episodes)
-    each(episodes, _move)
+    every(episodes, _move)
     # Sleep waits for the positions to be right.
     each(correct_positions(episodes), _stay_awake)
-    each(episodes, _notice_crash)
+    every(episodes, _notice_crash)
     for leg in LEGS:
         in_turn(each(episodes, hits_ground, leg), replay_impacts, leg)

@@ -19,6 +19,8 @@ from evosearch.rollout.request import Outcome, Request
 
 _WEIGHTS_IN_CACHE = 128 * 1024
 """As many as half a megabyte holds. Networks too wide for that play in fewer lanes."""
+_MOST_LANE_WEIGHTS = 8192
+"""A wider network is computed alone. That rounds differently, so this is the same on every CPU."""
 _SECONDS_WORTH_A_THREAD = 1.5e-4
 """Waking one for less work than this loses time. No result depends on how many play."""
 
@@ -53,7 +55,7 @@ class CpuDriver:
             lane_array(2, np.int64),
             lane_array(self._moments + 2 * mlp.sizes[0], np.float64),
             lane_array(sum(mlp.sizes), np.float32),
-            lane_array(mlp.size if self._lane_count == LANES else 0, np.float32),
+            lane_array(mlp.size if mlp.size <= _MOST_LANE_WEIGHTS else 0, np.float32),
             np.zeros(sum(mlp.sizes), np.float32),
             np.array(mlp.sizes, np.int64),
             mlp.activation == "relu",

@@ -46,7 +46,7 @@ def build_kernel(lanes: Lanes) -> Callable[..., None]:
         tickets: Integers,
         results: Doubles,
     ) -> None:
-        is_narrow, measure = lane_count == LANES, results.shape[1] > moments
+        is_narrow, measure = len(lane_weights) > 0, results.shape[1] > moments
         for lane in range(LANES):
             scratch[LIVE, lane], playing[_MEMBER, lane] = 0, -1
         live, more = 0, True
