@@ -21,7 +21,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from evosearch.jit.simd import instruction, simd_loop
+from evosearch.jit.simd import HAS_AVX512, instruction, simd_loop
 from evosearch.jit.vectors import VectorType
 
 Episodes = Any
@@ -105,7 +105,8 @@ def _together(builder: Any, bits: Any, lanes: int, run: Callable[..., Any]) -> A
     words, narrow = ir.VectorType(_WORD, lanes), ir.IntType(lanes)
     flags = cgutils.alloca_once(builder, words)
     members = builder.bitcast(builder.trunc(bits, narrow), ir.VectorType(ir.IntType(1), lanes))
-    builder.store(_opaque(builder, builder.sext(members, words)), flags)
+    masks = builder.sext(members, words)
+    builder.store(masks if HAS_AVX512 else _opaque(builder, masks), flags)
     with simd_loop(builder) as lane:
         flag = builder.gep(builder.bitcast(flags, _WORD.as_pointer()), [lane], inbounds=True)
         if (result := run(lane, builder.load(flag))) is not None:
@@ -115,7 +116,7 @@ def _together(builder: Any, bits: Any, lanes: int, run: Callable[..., Any]) -> A
 
 
 def _opaque(builder: Any, words: Any) -> Any:
-    """The same vector. If LLVM saw that it came from bits, it would rebuild it a lane at a time."""
+    """The same vector. Without mask registers, LLVM would rebuild it from its bits one by one."""
     floats = ir.VectorType(ir.FloatType(), words.type.count)
     name = f"llvm.arithmetic.fence.v{floats.count}f32"
     fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(floats, [floats]), name)

@@ -13,7 +13,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
+LANES = 16 if HAS_AVX512 else 8
 """One register of float32. A second costs as much again, and has more lanes that stand idle."""
 _CACHE_LINE = 64  # bytes
 
