@@ -3,6 +3,7 @@ import os
 import sys
 import uuid
 from functools import partial
+from pathlib import Path
 
 import pytest
 import servers
@@ -12,12 +13,18 @@ from small_runs import WALK, run_cli
 from stored_results import empty_store
 
 gc.set_threshold(50_000)  # the libraries' objects are many, and walking them is slow
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "support")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core is left waiting for one at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "sweeps")
 
 
 @pytest.fixture(autouse=True)

@@ -100,22 +100,22 @@ class Database:
                 self._rebuild(revision)
 
     def _rebuild(self, revision: str | None) -> None:
-        from mlflow.db import upgrade
-
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             draft = Database(Path(scratch, "mlflow.db"))
             if self.path.exists() and self.path.stat().st_size:
                 backup = self.path.with_name(f"{self.path.name}.{revision or 'unversioned'}.backup")
                 _copy(self.path, backup)
                 log.warning("Upgrading %s for this MLflow. Its backup is %s.", self.path, backup)
-                if revision is not None:
-                    _copy(backup, draft.path)
-                    upgrade([draft.uri], standalone_mode=False)
             if revision is None:
                 draft.path.write_bytes(_empty_database())
                 with draft._open() as connection:
                     internals.replace_prefix(connection, _NOWHERE, self.files.as_uri())
-            internals.open_and_close(draft.uri, self.files.as_uri())
+            else:
+                from mlflow.db import upgrade
+
+                _copy(self.path, draft.path)
+                upgrade([draft.uri], standalone_mode=False)
+                internals.open_and_close(draft.uri, self.files.as_uri())
             _copy(draft.path, self.path)
         if any(self.files.glob("[0-9]*/meta.yaml")):
             log.warning(

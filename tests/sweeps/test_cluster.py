@@ -39,7 +39,6 @@ def mlflow(database_server, tmp_path_factory):
 @pytest.fixture
 def remote(mlflow, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.url)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
     monkeypatch.chdir(tmp_path)
     return Store()
 
@@ -143,8 +142,7 @@ def test_submitit_jobs_outlast_a_restart_and_every_command_reads_the_server(
     assert not Path("mlflow.db").exists()
 
 
-def test_joblib_jobs_share_a_grid_and_report_its_failure(store, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
+def test_joblib_jobs_share_a_grid_and_report_its_failure(store):
     plant("raise")
     with machine(".", "-m", *TINY, "seed=0,1,2,3", "hydra/launcher=joblib", "workers=2") as grid:
         assert grid.wait() != 0
@@ -156,7 +154,6 @@ def test_joblib_jobs_share_a_grid_and_report_its_failure(store, monkeypatch):
 
 
 def test_a_machine_that_cannot_share_the_store_is_refused(store, monkeypatch, capsys):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
     search = (*SEARCH, "search.name=near", "search.lease=4")
     plant("gate")
     with machine(".", *search) as first:
@@ -225,7 +222,6 @@ def test_a_node_with_a_smaller_total_waits_for_the_larger(search, store):
 
 def test_those_who_join_a_selection_with_larger_totals_extend_it_once(store, monkeypatch):
     """One of them through a launcher, whose command has to launch again."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
     search, everyone, run_all = (*SEARCH, "search.name=late"), [], SweepContext.run_all
     with ExitStack() as running:
 
@@ -246,8 +242,7 @@ def test_those_who_join_a_selection_with_larger_totals_extend_it_once(store, mon
     assert problems(store, study, 5) == []
 
 
-def test_stopping_a_local_launcher_stops_its_jobs_and_says_so_in_the_store(store, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
+def test_stopping_a_local_launcher_stops_its_jobs_and_says_so_in_the_store(store):
     plant("gate")
     with machine(".", *SEARCH, "hydra/launcher=submitit_local") as command:
         until(Path("at-the-gate").exists, command)

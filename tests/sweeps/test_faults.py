@@ -1,4 +1,3 @@
-import os
 import runpy
 import signal
 import subprocess
@@ -200,8 +199,7 @@ def test_no_worker_outlives_an_unguarded_script(store, how):
     overrides = (*TINY, *SMALL_ENDING, "search.name=script")
     Path("script.py").write_text(f"import evosearch\nevosearch.search(*{overrides!r})\n")
     plant("freeze")
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests/support")}
-    with subprocess.Popen([sys.executable, "script.py"], env=environment) as script:
+    with subprocess.Popen([sys.executable, "script.py"]) as script:
         while not Path("hanging").exists():
             assert script.poll() is None
             time.sleep(0.1)

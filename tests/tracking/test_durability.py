@@ -73,7 +73,6 @@ for group in [die_while_creating], [run] * 8:
 def test_eight_processes_start_together_after_one_was_killed_while_creating(tmp_path, monkeypatch):
     folder = tmp_path / "é 50%20? #it's :x"
     folder.mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("EVOSEARCH_CACHE", str(tmp_path / "cache"))  # It has no empty store yet.
     output = subprocess.check_output([sys.executable, "-c", CROWD], cwd=folder, text=True)
