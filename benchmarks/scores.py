@@ -1,9 +1,11 @@
 """The tables of scores in docs/results.md: trainings on held-out seeds, tested in Gymnasium.
 
-python benchmarks/scores.py [presets] [budgets] [many] [flat] [walker] [hardcore] [swimmer] [mujoco]
+python benchmarks/scores.py [presets] [budgets] [many] [flat] [swimmer] [mujoco]
+                            [walker] [half] [best] [hardcore]
 """
 
 import sys
+import time
 from statistics import median
 
 from evosearch.config.compose import compose
@@ -12,7 +14,8 @@ from evosearch.training import experiment
 
 SEED = 20_270_106  # It chose nothing. Retuning after these scores were seen takes a new one.
 LAKE_SEED = 20_270_107
-WALKER_SEED, HARDCORE_SEED = 20_270_115, 20_270_112
+HALF_BUDGET_SEEDS = range(20_270_120, 20_270_125)
+BEST_SEED, HARDCORE_SEEDS = 20_270_115, (20_270_112, 20_270_117)
 
 # config: (training seeds, test episodes for each)
 PRESETS = {
@@ -26,7 +29,7 @@ PRESETS = {
 }
 WALKER = {"env=bipedal_walker": (5, 100)}
 BEST_WALKER = {"experiment=bipedal_walker_best": (3, 100)}
-HARDCORE = {"experiment=bipedal_walker_hardcore_best": (1, 300)}
+HARDCORE = "experiment=bipedal_walker_hardcore_best"
 SWIMMER = {"env=swimmer": (3, 34)}
 MUJOCO = dict.fromkeys(("experiment=hopper_best", "experiment=half_cheetah_best"), (3, 34))
 TASKS = (
@@ -42,9 +45,9 @@ UNSURE = (
 SEEDS = 16
 
 
-def train(seeds, episodes, *overrides, seed=SEED):
+def train(seeds, episodes, *overrides, seed=SEED, **options):
     held_out = f"seed={seed}", f"repeats={seeds}", f"test.episodes={episodes}"
-    return experiment.run(compose(*overrides, *held_out))
+    return experiment.run(compose(*overrides, *held_out), **options)
 
 
 def row(*cells):
@@ -59,6 +62,20 @@ def configs(table, seed=SEED):
             *(f"{result.test_return:.1f}", f"{min(result.test_returns):.1f}"),
             *(seeds, f"{seeds * episodes:,}", f"{result.env_steps / seeds / 1e6:.3g}M"),
         )
+
+
+def alone(config, seed, *overrides, episodes=100):
+    """One training on all cores, and its wall time up to the last generation."""
+    times = [time.perf_counter()]
+    result = train(
+        1,
+        episodes,
+        config,
+        *overrides,
+        seed=seed,
+        on_progress=lambda _: times.append(time.perf_counter()),
+    )
+    row(f"`{config}`", seed, f"{result.test_return:.1f}", f"{times[-1] - times[0]:.0f} s")
 
 
 def with_interval(returns):
@@ -94,8 +111,10 @@ TABLES = {
     "budgets": budgets,
     "many": many_seeds,
     "flat": flat,
-    "walker": lambda: (configs(WALKER), configs(BEST_WALKER, WALKER_SEED)),
-    "hardcore": lambda: configs(HARDCORE, HARDCORE_SEED),
+    "walker": lambda: configs(WALKER),
+    "half": lambda: [alone(*WALKER, seed, "budget.steps=50000000") for seed in HALF_BUDGET_SEEDS],
+    "best": lambda: (configs(BEST_WALKER, BEST_SEED), alone(*BEST_WALKER, BEST_SEED)),
+    "hardcore": lambda: [alone(HARDCORE, seed, episodes=300) for seed in HARDCORE_SEEDS],
     "swimmer": lambda: configs(SWIMMER),
     "mujoco": lambda: configs(MUJOCO),
 }
